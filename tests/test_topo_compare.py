@@ -1,10 +1,23 @@
 """`topo diff`, `check` and `export`."""
 
+from itertools import combinations
+
 import pytest
-from command import report, run
+from command import report, run, text
 from google.protobuf import json_format, text_format
 from tensorflow_classes import message_class
-from topo_command import both_ways, column, cube, links_of, listing, number, topo
+from topo_command import (
+    DOUBLE,
+    SINGLE,
+    both_ways,
+    column,
+    cube,
+    links_of,
+    listing,
+    number,
+    topo,
+    topo_refusal,
+)
 
 from workloads.topologies import jax_devices, smi_matrix, tpu_places
 
@@ -133,7 +146,80 @@ def test_check_finds_what_one_host_shows_by_itself():
         assert problems(switched) == {(change, "GPU5", None)}
     gap = jax_devices(tpu_places(2, 2)[1:])
     assert problems(gap) == {("missing_device", "core 0 of chip (0,0,0) in slice 0", None)}
-    assert "GPU0 and GPU3" in topo("check", cube(both_ways([(0, 3)], "NV1"))).message("fewer_links")
+
+
+def quads(changes=()):
+    """Two sets of four cards, each with its bridge."""
+    cells = dict(changes)
+    return smi_matrix(8, lambda a, b: cells.get((a, b), "NV6" if a // 4 == b // 4 else "SYS"))
+
+
+def mesh(gpus, link, changes):
+    return smi_matrix(gpus, lambda *pair: changes.get(pair, link))
+
+
+@pytest.mark.parametrize(
+    ("wiring", "cell", "change"),
+    [
+        (quads, "NV5", "weaker_link"),
+        (quads, "NODE", "lost_link"),
+        (cube, "NV1", "weaker_link"),
+        (cube, "PHB", "lost_link"),
+        (lambda changes: mesh(4, "NV2", changes), "NV1", "weaker_link"),
+        (lambda changes: mesh(3, "NV4", changes), "NV3", "weaker_link"),
+        (lambda changes: mesh(8, "NV18", changes), "NV17", "weaker_link"),
+    ],
+)
+def test_check_finds_a_link_that_is_bad_both_ways(wiring, cell, change):
+    assert "No problems" in text("topo", "check", "-", input=wiring({}).encode())
+    result = topo("check", wiring(both_ways([(1, 2)], cell)), status=1)
+    assert changes(result["problems"]) == {(change, "GPU1", "GPU2"), (change, "GPU2", "GPU1")}
+
+
+def test_check_finds_a_gpu_that_left_its_board():
+    cut_off = both_ways([(3, peer) for peer in range(3)], "NODE")
+    assert changes(topo("check", quads(cut_off), status=1)["problems"]) == {
+        ("lost_link", "GPU3", None)
+    }
+    dropped = "Unable to determine the device handle for GPU4: 0000:3B:00.0: Unknown Error\n"
+    assert changes(topo("check", dropped + mesh(4, "NV4", {}), status=1)["problems"]) == {
+        ("missing_device", "GPU4", None)
+    }
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        mesh(4, "NV4", both_ways([(3, peer) for peer in range(3)], "NODE")),
+        mesh(4, "SYS", both_ways([(0, 1)], "NV12") | both_ways([(2, 3)], "NV8")),
+        cube(both_ways([(0, 3), (5, 6)], "NV1")),
+    ],
+    ids=["three of four", "unlike bridges", "two weak links"],
+)
+def test_check_cannot_tell_uneven_wiring_from_a_fault_until_a_host_agrees(content):
+    assert "fewer_links" in topo("check", content, status=3).codes
+    assert "No problems" not in text("topo", "check", "-", input=content.encode(), status=3)
+    topo("check", content * 2)
+
+
+def test_no_part_of_a_healthy_cube_mesh_is_a_fault():
+    cells = both_ways(DOUBLE, "NV2") | both_ways(SINGLE, "NV1")
+    for size in (4, 6, 7):
+        for part in combinations(range(8), size):
+            topo("check", smi_matrix(size, lambda a, b, p=part: cells.get((p[a], p[b]), "SYS")))
+
+
+def test_check_needs_something_to_check():
+    bare = '<system><cpu numaid="0"><pci busid="0000:00:05.0"/></cpu></system>'
+    assert "no GPU or TPU" in topo_refusal("check", bare)
+    unlinked = listing(2, {})
+    assert "no_links" in topo("check", unlinked).codes
+    assert "No problems" not in text("topo", "check", "-", input=unlinked.encode())
+
+
+def test_real_machines_raise_no_alarm(corpus):
+    for path in corpus.glob("topology/*/*"):
+        run("topo", "check", path, status=2 if "cpu" in path.name else 0)
 
 
 def gpu_links(result):

@@ -59,6 +59,15 @@ def rocm(cell):
     return "\n".join(lines)
 
 
+def test_rocm_smi_shows_a_link_down_as_a_detour():
+    down = rocm(lambda a, b: (30 if {a, b} == {1, 2} else 15, 1, "XGMI"))
+    assert [row[1:] for row in problems(topo("check", down, status=1))] == [
+        ("lost_link", "GPU1", "GPU2"),
+        ("lost_link", "GPU2", "GPU1"),
+    ]
+    topo("check", rocm(lambda a, b: (30 if abs(a - b) == 2 else 15, 1, "XGMI")))
+
+
 def test_rocm_smi():
     def chain(a, b):
         return (72, 3, "PCIE") if 3 in (a, b) else (15 * abs(a - b), 1, "XGMI")
@@ -96,6 +105,7 @@ def link_states(*gpus, model="NVIDIA H100 80GB HBM3"):
         ([25.5, 0], [("inactive_link", "GPU1", "Link 1")]),
         ([12, 25.5], [("weaker_link", "GPU1", "Link 0")]),
         ([], [("inactive_link", "GPU1", None)]),
+        ([25.5], [("weaker_link", "GPU1", None)]),
     ],
 )
 def test_check_names_a_bad_nvlink(beside, second, found):

@@ -26,8 +26,15 @@ std::vector<Difference> Compare(const Topology& before, const Topology& after, F
 // The parts that can be set side by side: each host, or all of it if links join its hosts.
 std::vector<Topology> Units(const Topology& topology);
 
+struct OwnFaults {
+  std::vector<Difference> rows;
+  // The GPUs are wired unevenly, as a bad link leaves them, but so may a part of a healthy machine
+  // be.
+  bool in_doubt = false;
+};
+
 // What shows without anything to compare with, such as a link that leads only one way.
-std::vector<Difference> Faults(const Topology& unit, Findings& findings);
+OwnFaults Faults(const Topology& unit, Findings& findings);
 
 // For each unit, how it differs from what most units of its job have. A tie goes to the better.
 std::vector<std::vector<Difference>> Deviations(std::span<const Topology> units,

@@ -10,6 +10,7 @@
 #include "topology/bandwidth.h"
 #include "topology/compare.h"
 #include "topology/graph.h"
+#include "topology/wiring.h"
 
 namespace xplainer::topology {
 namespace {
@@ -39,46 +40,6 @@ void AddLopsidedLinks(const Topology& unit, std::vector<Difference>& rows) {
   }
 }
 
-// Behind a switch all GPUs have as many links, so one with fewer has lost some. Wired directly,
-// they usually have, but a job may see only a part of the machine.
-void AddUnderlinked(const Topology& unit, std::vector<Difference>& rows, Findings& findings) {
-  const Graph graph(unit);
-  std::vector<const Link*> best_switched(graph.size());
-  std::vector<std::int64_t> wired(graph.size());
-  const Link* full = nullptr;
-  std::map<std::int64_t, std::size_t> tally;
-  for (std::size_t node = 0; node < graph.size(); ++node) {
-    for (const Graph::Arc& arc : graph.arcs(node)) {
-      if (MediumOf(arc.link->type) == Medium::kDedicated) wired[node] += arc.weight;
-      if (!arc.link->switched) continue;
-      for (const Link** best : {&best_switched[node], &full}) {
-        if (*best == nullptr || arc.link->strength > (*best)->strength) *best = arc.link;
-      }
-    }
-    ++tally[wired[node]];
-  }
-  const bool evenly_wired =
-      !unit.torus && !tally.empty() && 2 * tally.rbegin()->second >= graph.size();
-  std::vector<std::string> short_of_links;
-  for (std::size_t node = 0; node < graph.size(); ++node) {
-    const Link* own = best_switched[node];
-    const Device& gpu = graph.device(node);
-    if (full != nullptr && wired[node] == 0) {
-      rows.push_back(AboutDevice(unit, "lost_link", gpu, nullptr, full));
-    } else if (own != nullptr && own->strength < full->strength) {
-      rows.push_back(AboutDevice(unit, "weaker_link", gpu, nullptr, full, own));
-    } else if (full == nullptr && evenly_wired && wired[node] > 0 &&
-               wired[node] < tally.rbegin()->first) {
-      short_of_links.push_back(graph.Name(node));
-    }
-  }
-  if (short_of_links.empty()) return;
-  findings.Warn("fewer_links",
-                fmt::format("{}: {} have fewer direct links than the other GPUs; compare with a "
-                            "healthy host to be sure",
-                            UnitName(unit), Listed(short_of_links)));
-}
-
 // Cards in slots use only the links that their bridges join, so some are inactive by design.
 bool InactiveByDesign(const Device& gpu, std::ptrdiff_t most_active) {
   static const RE2 card(R"((?i)PCIe|\bNVL\b|RTX|Quadro|TITAN|\bA[34]0\b)");
@@ -91,7 +52,9 @@ void AddBadPorts(const Topology& unit, std::vector<Difference>& rows, Findings& 
   constexpr double kFullRateShare = 0.9;
   double fastest_gbps = 0;
   std::ptrdiff_t most_active = 0;
+  std::map<std::string_view, std::ptrdiff_t> most_by_model;
   for (const Device& gpu : unit.devices) {
+    most_by_model[gpu.model] = std::max(most_by_model[gpu.model], std::ssize(gpu.ports));
     for (const Port& port : gpu.ports) fastest_gbps = std::max(fastest_gbps, port.gbps);
     most_active =
         std::max(most_active,
@@ -106,6 +69,9 @@ void AddBadPorts(const Topology& unit, std::vector<Difference>& rows, Findings& 
           .emplace_back(AboutDevice(unit, port.gbps > 0 ? "weaker_link" : "inactive_link", gpu))
           .to = PortName(port);
     }
+    // A link that is down may also be left out of the list.
+    if (bad.empty() && !gpu.ports.empty() && std::ssize(gpu.ports) < most_by_model[gpu.model])
+      rows.push_back(AboutDevice(unit, "weaker_link", gpu));
     if (!bad.empty() && InactiveByDesign(gpu, most_active)) {
       findings.Info("unused_links",
                     "some NVLinks are inactive, on every card alike; cards in slots use only those "
@@ -118,16 +84,17 @@ void AddBadPorts(const Topology& unit, std::vector<Difference>& rows, Findings& 
 
 }  // namespace
 
-std::vector<Difference> Faults(const Topology& unit, Findings& findings) {
+OwnFaults Faults(const Topology& unit, Findings& findings) {
   std::vector<Difference> rows;
   rows.reserve(unit.absent.size());
   for (const std::string& name : unit.absent) {
     rows.push_back({UnitName(unit), "missing_device", name});
   }
   AddLopsidedLinks(unit, rows);
-  AddUnderlinked(unit, rows, findings);
+  OwnFaults wiring = CheckWiring(unit, findings);
+  std::ranges::move(wiring.rows, std::back_inserter(rows));
   AddBadPorts(unit, rows, findings);
-  return rows;
+  return {std::move(rows), wiring.in_doubt};
 }
 
 }  // namespace xplainer::topology

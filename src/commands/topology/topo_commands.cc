@@ -49,11 +49,15 @@ Topology Chosen(const Request& request, Findings& findings) {
       fmt::format("--host takes one of {}, not '{}'", Listed(whole.Hosts(), 8), *wanted));
 }
 
-Graph AcceleratorsOf(const Topology& topology, const Request& request) {
-  Graph graph(topology);
-  if (graph.size() > 0) return graph;
+[[noreturn]] void RefuseWithoutAccelerators(const Request& request) {
   throw InputError(fmt::format("{}: it has no GPU or TPU; `topo show` lists what it has",
                                request.inputs().front().path));
+}
+
+Graph AcceleratorsOf(const Topology& topology, const Request& request) {
+  Graph graph(topology);
+  if (graph.size() == 0) RefuseWithoutAccelerators(request);
+  return graph;
 }
 
 Report Show(const Request& request) {
@@ -127,17 +131,37 @@ Report Mesh(const Request& request) {
   return {.tables = MeshTables(graph, shape, order, findings), .findings = findings.list()};
 }
 
-// Adds the faults that no row tells of yet.
-void AddFaults(const Topology& unit, std::vector<Difference>& rows, Findings& findings) {
+// Adds the faults that no row tells of yet. Returns false if the unit may have others.
+bool AddFaults(const Topology& unit, std::vector<Difference>& rows, Findings& findings) {
   std::set<std::array<std::string, 4>> told;
   for (const Difference& row : rows) {
     told.insert({row.host, row.change, row.from, row.to});
     told.insert({row.host, row.change, row.from, ""});
   }
-  for (Difference& fault : topology::Faults(unit, findings)) {
+  topology::OwnFaults faults = topology::Faults(unit, findings);
+  for (Difference& fault : faults.rows) {
     if (!told.contains({fault.host, fault.change, fault.from, fault.to}))
       rows.push_back(std::move(fault));
   }
+  return !faults.in_doubt;
+}
+
+bool HasAccelerators(const Topology& unit) { return !unit.Accelerators().empty(); }
+
+// Where nothing is amiss, says how much there was to look at.
+void ReportUnchecked(const std::vector<Topology>& units, const Request& request,
+                     Findings& findings) {
+  if (std::ranges::none_of(units, HasAccelerators)) RefuseWithoutAccelerators(request);
+  std::vector<std::string> unchecked;
+  for (const Topology& unit : units) {
+    const auto has_ports = [](const topology::Device& gpu) { return !gpu.ports.empty(); };
+    if (HasAccelerators(unit) && unit.links.empty() &&
+        std::ranges::none_of(unit.devices, has_ports)) {
+      unchecked.push_back(topology::UnitName(unit));
+    }
+  }
+  if (!unchecked.empty())
+    findings.Warn("no_links", "there is no link to check on " + Listed(unchecked));
 }
 
 Report Diff(const Request& request) {
@@ -166,9 +190,12 @@ Report Check(const Request& request) {
                column::Integer("problems"), column::Boolean("differs")});
   std::vector<Difference> problems;
   std::vector<std::string> odd;
+  bool sure = true;
+  const auto equipped = std::ranges::count_if(units, HasAccelerators);
   for (std::size_t i = 0; i < units.size(); ++i) {
     const std::vector<Difference> unlike = deviations[i];
-    AddFaults(units[i], deviations[i], findings);
+    // Hosts that are wired alike are built so.
+    sure &= AddFaults(units[i], deviations[i], findings) || equipped > 1;
     const Topology& unit = units[i];
     for (const std::string& name :
          unit.torus ? std::vector{topology::UnitName(unit)} : unit.Hosts()) {
@@ -188,9 +215,11 @@ Report Check(const Request& request) {
     hosts.AddRow({name, Cell(), Cell(), 1, true});
   }
   if (!odd.empty()) findings.Warn("host_differs", "unlike the other hosts: " + Listed(odd, 16));
+  if (problems.empty()) ReportUnchecked(units, request, findings);
+  const Outcome without_problems = sure ? Outcome::kFine : Outcome::kCannotTell;
   return {.tables = {topology::DifferenceTable("problems", problems), std::move(hosts)},
           .findings = findings.list(),
-          .outcome = problems.empty() ? Outcome::kFine : Outcome::kFailed};
+          .outcome = problems.empty() ? without_problems : Outcome::kFailed};
 }
 
 Report Export(const Request& request) {
@@ -306,7 +335,7 @@ void AddTopoCommands(std::vector<Command>& commands) {
                       .arguments = files,
                       .options = WithReadingOptions({}, topo::Hosts::kAll),
                       .run = topo::Check,
-                      .show = topo::ShowDifferences,
+                      .show = topo::ShowProblems,
                       .record = Record::kTopology,
                       .tables = {"problems", "hosts"}});
   commands.push_back(

@@ -219,4 +219,19 @@ void ShowDifferences(const Report& report, Page& page) {
   for (const Table& table : report.tables) page.Section(table);
 }
 
+void ShowProblems(const Report& report, Page& page) {
+  const bool partial = std::ranges::any_of(report.findings, [](const Finding& finding) {
+    return std::ranges::count(
+               Words("fewer_links no_links pcie_only partial_topology no_peer_access"),
+               finding.code) > 0 ||
+           (finding.code == "hidden_peers" && finding.severity != Severity::kInfo);
+  });
+  if (report.tables.front().rows() > 0 || !partial) return ShowDifferences(report, page);
+  page.Paragraph(report.outcome == Outcome::kCannotTell
+                     ? "Cannot tell: a link may be down."
+                     : "No fault shows, but this input cannot rule one out.",
+                 Tone::kNotice);
+  for (const Table& table : report.tables) page.Section(table);
+}
+
 }  // namespace xplainer::topo

@@ -10,5 +10,6 @@ void ShowDescription(const Report& report, Page& page);
 void ShowChoice(const Report& report, Page& page);
 void ShowMesh(const Report& report, Page& page);
 void ShowDifferences(const Report& report, Page& page);
+void ShowProblems(const Report& report, Page& page);
 
 }  // namespace xplainer::topo

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "base/strings.h"
@@ -295,6 +296,16 @@ std::vector<std::string> HostsWithoutMatrix(SmiPaste& paste, const Reading& read
   return hosts;
 }
 
+// nvidia-smi may name a GPU that has dropped out, and then print the matrix of the others.
+std::vector<std::string> DroppedGpus(std::string_view text) {
+  static const RE2 dropped(R"(Unable to determine the device handle for (?i:GPU) ?([\w:.]*\w))",
+                           RE2::Latin1);
+  std::set<std::string> names;
+  re2::StringPiece rest(text.data(), text.size());
+  for (std::string name; RE2::FindAndConsume(&rest, dropped, &name);) names.insert("GPU" + name);
+  return {names.begin(), names.end()};
+}
+
 }  // namespace
 
 std::optional<Topology> ReadSmiMatrix(std::string_view text, const Reading& reading) {
@@ -320,6 +331,7 @@ std::optional<Topology> ReadSmiMatrix(std::string_view text, const Reading& read
   Topology topology = JoinMachines(std::move(machines));
   AddPorts(text, topology, reading);
   topology.absent_hosts = HostsWithoutMatrix(paste, reading);
+  if (matrices.size() == 1 && topology.absent_hosts.empty()) topology.absent = DroppedGpus(text);
   return topology;
 }
 
