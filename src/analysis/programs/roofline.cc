@@ -69,7 +69,10 @@ class RooflineCollector {
       const activity::Site& site = activity.sites[i];
       const activity::Op& op = activity.ops[site.op];
       if (site.events == 0 || !HasOwnCost(op)) continue;
-      const activity::Cost& cost = costs[site.op];
+      activity::Cost& cost = costs[site.op];
+      // The rows and the peaks outlive this host, in whose file these texts may lie.
+      cost.element_type = strings_.Keep(cost.element_type);
+      cost.math_type = strings_.Keep(cost.math_type);
       const auto [entry, added] =
           known_peaks.try_emplace({site.device, cost.element_type, cost.math_type});
       if (added) entry->second = PeaksFor(activity.devices[site.device], cost);
