@@ -57,6 +57,69 @@ def test_an_unknown_total_never_passes(tmp_path):
     assert "flops" in refusal("diff", path, path, "--fail-on", "flop=5%")
 
 
+@pytest.mark.parametrize("held", [1000, 2000])
+@pytest.mark.parametrize("allocator", ["cpu", "gpu without totals"])
+def test_a_peak_that_lacks_the_time_before_the_capture_is_unknown(tmp_path, allocator, held):
+    def side(name, size):
+        trace = Trace(gpu=allocator != "cpu")
+        for step in range(6):
+            trace.step(step, 1000 * step, 1000)
+            if allocator == "cpu":
+                trace.op("aten::mm", 1000 * step + 5, 900)
+            else:
+                trace.run("aten::mm", 1000 * step + 5, 1000 * step + 10, 900)
+            for at, change, total in (6, size, size), (40, -size, 0):
+                trace.allocate(1000 * step + at, change, 1, total, int(allocator != "cpu"))
+                if allocator != "cpu":
+                    del trace.events[-1]["args"]["Total Allocated"]
+        return trace.save(tmp_path / name)
+
+    sides = side("old", 1000), side("new", held)
+    result = report("diff", *sides, "--fail-on", "peak_memory_bytes=5%", status=3)
+    assert "before the capture" in result.message("incomplete_total")
+
+
+def model(folder, *ops, gpu=True):
+    """Each op is a name and the rows of its first operand, or None for no shapes."""
+    trace = Trace(gpu=gpu)
+    for step in range(6):
+        trace.step(step, 1000 * step, 1000)
+        for i, (name, rows) in enumerate(ops):
+            operands = rows and shapes(("float", [rows, 64]), ("float", [64, 64]))
+            start = 1000 * step + 200 * i + 10
+            if gpu:
+                trace.run(name, start, start + 10, 150, args=operands)
+            else:
+                trace.op("aten::matmul", start, 160, args=operands)
+                trace.op(name, start + 5, 150, args=operands)
+    return trace.save(folder)
+
+
+MM, CUSTOM = ("aten::mm", 100), ("flash_attn::fwd", 100)
+
+
+@pytest.mark.parametrize("gpu", [True, False])
+@pytest.mark.parametrize(
+    ("base", "candidate", "status"),
+    [
+        ([MM, MM], [("aten::mm", 130), CUSTOM], 3),
+        ([MM, CUSTOM], [MM, MM], 3),
+        ([MM, MM], [MM, ("aten::mm", None)], 3),
+        ([MM, MM], [MM, ("aten::_some_new_mm", 100)], 3),
+        ([MM, CUSTOM], [MM, ("flash_attn::fwd", 900)], 3),
+        ([MM, CUSTOM], [MM, CUSTOM, CUSTOM], 3),
+        ([MM], [MM, MM, CUSTOM], 1),
+        ([MM, CUSTOM], [MM, MM, CUSTOM], 1),
+        ([MM, CUSTOM], [("aten::mm", 50), CUSTOM], 0),
+        ([MM], [MM, ("aten::relu", 100)], 0),
+    ],
+)
+def test_flops_gate_only_if_the_same_part_is_unknown(tmp_path, base, candidate, status, gpu):
+    sides = model(tmp_path / "old", *base, gpu=gpu), model(tmp_path / "new", *candidate, gpu=gpu)
+    result = report("diff", *sides, "--fail-on", "flops=1%", status=status)
+    assert status != 3 or "incomplete_total" in result.codes
+
+
 @pytest.mark.parametrize(
     ("name", "head"), [("xplainer.toml", ""), ("pyproject.toml", "[tool.xplainer]\n")]
 )

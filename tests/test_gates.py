@@ -207,6 +207,43 @@ def test_a_long_slow_start_is_no_warm_up(tmp_path, slow, steps, passes):
     assert (xplainer.diff(base, candidate, fail_above="3%").outcome == "fine") == passes
 
 
+def stalled(path, step=None, factor=7, first=0):
+    scales = [factor if i == step else 1 for i in range(12)]
+    return write_steps(path, [MLP], scales=scales, numbers=range(first, first + 12))
+
+
+@pytest.mark.parametrize(("step", "first"), [(11, 0), (0, 500)])
+def test_an_uncounted_outlier_does_not_pass(tmp_path, step, first):
+    """The last step has no period, and the first of a job that has long run is not warming up."""
+    base = stalled(tmp_path / "base", first=first)
+    candidate = stalled(tmp_path / "new", step, first=first)
+    result = report("diff", base, candidate, *GATE, status=3)
+    assert result["verdict"][0]["verdict"] == "cannot_tell"
+    assert f"step {first + step} " in result.message("uncounted_outlier")
+    report("diff", base, candidate, "--fail-on", "launches=0%")
+    report("diff", candidate, base, *GATE)
+    report("diff", candidate, candidate, *GATE)
+
+
+def test_a_slow_last_step_of_the_base_excuses_no_slower_one(tmp_path):
+    sides = stalled(tmp_path / "base", 11, 2), stalled(tmp_path / "new", 11, 7)
+    report("diff", *sides, *GATE, status=3)
+
+
+def test_an_uncounted_outlier_does_not_pass_as_a_benchmark(tmp_path):
+    sides = stalled(tmp_path / "base"), stalled(tmp_path / "new", 11)
+    assert "uncounted_outlier" in report("bench", "compare", *sides, *GATE, status=3).codes
+
+
+@pytest.mark.parametrize("options", [(), ("--calls", "jit_f")])
+@pytest.mark.parametrize(("us", "status"), [(9000, 3), (900, 0)])
+def test_a_cut_step_or_call_that_is_slow_already_does_not_pass(tmp_path, options, us, status):
+    whole = ("jit_f", 1, [MLP, *(Op(f"fusion.{i}", 10) for i in range(2, 6))])
+    base = write_calls(tmp_path / "base", [whole] * 12)
+    candidate = write_calls(tmp_path / "new", [whole] * 11 + [("jit_f", 1, [replace(MLP, us=us)])])
+    report("diff", base, candidate, *GATE, *options, status=status)
+
+
 def write_run(logs, us, run="2026_01_01_00_00_00", host="a"):
     return write_steps(logs / "plugins/profile" / run / f"{host}.xplane.pb", [replace(MLP, us=us)])
 

@@ -27,6 +27,8 @@ struct Allocator {
   std::optional<std::int64_t> capacity_bytes;
   // Since the process began, so it can predate the capture.
   std::optional<std::int64_t> lifetime_peak_bytes;
+  // Its totals lack all that was allocated before the capture.
+  bool counts_from_capture = false;
 };
 
 struct Allocations {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/strings.h"
 #include "base/units.h"
@@ -138,6 +139,36 @@ void ReportUnusualSteps(const JobSteps& job, Findings& findings) {
   }
   findings.Info("outlier_steps",
                 fmt::format("outliers, which are counted: {}", Listed(described, kMostNamed)));
+}
+
+std::vector<SlowUncountedStep> SlowUncountedSteps(const JobSteps& job) {
+  const std::vector<double> periods = job.CountedPeriodsPs();
+  if (periods.empty()) return {};
+  std::map<std::string_view, std::vector<double>> by_kind;
+  for (const JobStep& step : job.steps) {
+    if (step.counted) by_kind[step.kind].push_back(static_cast<double>(*step.period_ps));
+  }
+  const Usual overall = UsualOf(periods);
+  std::map<std::string_view, Usual> usual;
+  for (const auto& [kind, own] : by_kind) usual[kind] = by_kind.size() > 1 ? UsualOf(own) : overall;
+  std::vector<SlowUncountedStep> slow;
+  for (const JobStep& step : job.steps) {
+    if (step.counted) continue;
+    const Usual own = usual.try_emplace(step.kind, overall).first->second;
+    if (static_cast<double>(step.duration_ps) - own.median_ps > own.limit_ps)
+      slow.push_back({&step, own.median_ps});
+  }
+  return slow;
+}
+
+bool IsSlowOutlier(double ps, const std::vector<double>& periods_ps) {
+  const Usual usual = UsualOf(periods_ps);
+  return ps - usual.median_ps > usual.limit_ps;
+}
+
+bool IsAtJobsStart(const JobStep& step) {
+  // Numbers may count from 1.
+  return step.first_compile || std::cmp_less_equal(step.number, kMostWarmUpSteps);
 }
 
 std::vector<std::size_t> CountedOnHost(const steps::HostSteps& host, TimeRange time) {

@@ -13,6 +13,19 @@ void ChooseCountedSteps(JobSteps& job, Findings& findings);
 // Names the steps that it left out or marked.
 void ReportUnusualSteps(const JobSteps& job, Findings& findings);
 
+// A step that is not counted, though what was captured of it is an outlier already.
+struct SlowUncountedStep {
+  const JobStep* step;
+  double usual_ps;
+};
+std::vector<SlowUncountedStep> SlowUncountedSteps(const JobSteps& job);
+
+// Whether a counted one of this length would be a slow outlier among these.
+bool IsSlowOutlier(double ps, const std::vector<double>& periods_ps);
+
+// Whether its number or a compile in it says that the job was only starting.
+bool IsAtJobsStart(const JobStep& step);
+
 // The job's counted steps are only known once all hosts are gone. This applies their rule to one
 // host's own steps, and gives their places.
 std::vector<std::size_t> CountedOnHost(const steps::HostSteps& host, TimeRange time);

@@ -32,13 +32,24 @@ void ReadProfileResults(const Input& profile, ResultSink& sink, Findings& findin
   pb::TestResults results;
   pb::BenchmarkEntry& entry = *results.mutable_entries()->add_entry();
   SetName(entry, steps.name.empty() ? "step" : steps.name);
-  entry.set_iters(std::ssize(steps.periods_ps));
+  std::vector<double> periods_ps = steps.periods_ps;
+  std::map<std::string_view, double> budget_ps;
+  // A result stands alone, so a stall that `diff` would weigh against the other side counts here.
+  for (const diff::UncountedOutlier& outlier : steps.uncounted_outliers) {
+    if (outlier.warm_up) continue;
+    periods_ps.push_back(outlier.ps);
+    budget_ps["uncounted steps"] += outlier.ps;
+    findings.Warn(
+        "uncounted_outlier",
+        fmt::format("{}: {} is not whole, but an outlier already, so it counts in the mean",
+                    profile.path, outlier.name));
+  }
+  entry.set_iters(std::ssize(periods_ps));
   // As in `diff`, a lone run's spread is that of its steps, as far as they are independent.
-  const stats::Estimate logarithm = stats::LogOfMeanStep({steps.periods_ps});
-  const double mean_s = stats::Mean(steps.periods_ps) / 1e12;
+  const stats::Estimate logarithm = stats::LogOfMeanStep({periods_ps});
+  const double mean_s = stats::Mean(periods_ps) / 1e12;
   const double rounds = std::floor(logarithm.degrees + 1);
   AddSummary(entry, mean_s, mean_s * std::sqrt(logarithm.variance.value_or(NAN) * rounds), rounds);
-  std::map<std::string_view, double> budget_ps;
   for (const steps::Parts& parts : steps.parts) {
     for (const steps::Part& part : parts) budget_ps[run.units[part.row].name] += part.ps;
   }

@@ -4,9 +4,11 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/counted_steps.h"
 #include "base/parallel.h"
 #include "diff/record.h"
 #include "diff/units.h"
+#include "stats/estimate.h"
 
 namespace xplainer::diff {
 namespace {
@@ -37,6 +39,7 @@ std::vector<std::string> ProgramTraits(const std::vector<const activity::Op*>& o
 struct Callee {
   Timing timing;
   HashMap<std::int64_t, std::size_t> place_of_call;
+  double longest_cut_ps = 0;
 
   // A call takes as long as its slowest device, so that device explains it.
   void Add(const analysis::DeviceCall& call, Parts parts) {
@@ -54,6 +57,10 @@ struct Callee {
 
   // It keeps only its own units, so that comparing it takes no longer among many programs.
   Timing Finish() {
+    if (longest_cut_ps > 0 && analysis::IsSlowOutlier(longest_cut_ps, timing.periods_ps)) {
+      timing.uncounted_outliers.push_back({"a call of " + timing.name + " that the capture cut",
+                                           longest_cut_ps, stats::Median(timing.periods_ps)});
+    }
     std::map<std::uint32_t, std::uint32_t> places;
     for (const Work& work : timing.works) places[work.unit] = 0;
     for (const Parts& parts : timing.parts) {
@@ -159,7 +166,8 @@ class CallRecorder {
 
   void AddDevice(const activity::Activity& activity, const activity::Device& device,
                  const analysis::CallFinder& finder, const steps::BudgetRows& rows) {
-    const std::vector<analysis::DeviceCall> calls = finder.On(device, record_.findings);
+    std::vector<analysis::DeviceCall> cut;
+    const std::vector<analysis::DeviceCall> calls = finder.On(device, record_.findings, &cut);
     std::vector<Parts> split = SplitCalls(activity, device, finder, rows, calls);
     std::map<analysis::CallKey, std::vector<TimeRange>> ranges;
     for (std::size_t i = 0; i < calls.size(); ++i) {
@@ -167,6 +175,11 @@ class CallRecorder {
       if (call.ps <= 0) continue;
       CalleeOf(call.key).Add(call, std::move(split[i]));
       ranges[call.key].push_back(call.run->range);
+    }
+    for (const analysis::DeviceCall& call : cut) {
+      if (!ranges.contains(call.key)) continue;
+      double& longest_ps = CalleeOf(call.key).longest_cut_ps;
+      longest_ps = std::max(longest_ps, static_cast<double>(call.ps));
     }
     for (const auto& [key, own] : ranges) {
       units_.Tally(device, own, CalleeOf(key).timing,

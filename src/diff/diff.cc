@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "diff/causes.h"
 #include "diff/pairs.h"
+#include "diff/uncounted.h"
 #include "job/folders.h"
 #include "table/columns.h"
 
@@ -173,7 +174,10 @@ class Differ {
         row.runs_needed.reset();
       }
     }
-    const stats::Decision decision = stats::Gate(question_.policy, evidence);
+    // This casts doubt on the times alone, so the totals' gates do not hear of it.
+    stats::Evidence timed = evidence;
+    for (std::size_t row = 0; row < judged.size(); ++row) WeighUncounted(*judged[row], row, timed);
+    const stats::Decision decision = stats::Gate(question_.policy, timed);
     if (question_.policy.gate || question_.allowances.empty()) ReportRunCounts(runs_, findings_);
 
     // A peak or a count of compiles needs no steps, and the other totals are unknown without them.
@@ -181,9 +185,9 @@ class Differ {
         comparable && std::ranges::all_of(evidence.missing, [](const std::string& code) {
           return code == "missing_steps";
         });
-    ComparedTotals totals = CompareTotals(runs_, question_.allowances, trusted);
+    ComparedTotals totals = CompareTotals(runs_, question_.allowances, trusted, findings_);
     Report report{.outcome = stats::Worse(decision.outcome, totals.outcome)};
-    report.tables.push_back(VerdictTable(evidence.rows, decision));
+    report.tables.push_back(VerdictTable(timed.rows, decision));
     report.tables.push_back(CausesTable());
     report.tables.push_back(DifferencesTable(runs_, findings_));
     report.tables.push_back(std::move(totals.table));
@@ -204,6 +208,20 @@ class Differ {
     if (!alone[kCandidate].empty()) {
       findings_.Info("new_calls", "only the candidate calls " + Listed(alone[kCandidate]));
     }
+  }
+
+  void WeighUncounted(const Pairing& pairing, std::size_t row, stats::Evidence& evidence) {
+    constexpr const char* kCode = "uncounted_outlier";
+    stats::Judgement& judgement = evidence.rows[row];
+    const std::optional<HiddenSlowdown> hidden = FindHiddenSlowdown(pairing, judgement.threshold);
+    if (!hidden || judgement.verdict == stats::Verdict::kSlower) return;
+    findings_.Warn(kCode, fmt::format("candidate: {}; with it the change would be {}. A longer "
+                                      "capture would show whether it recurs",
+                                      hidden->evidence, FormatChange(hidden->change)));
+    if (std::ranges::count(evidence.missing, kCode) == 0) evidence.missing.emplace_back(kCode);
+    if (judgement.verdict == stats::Verdict::kUnchanged ||
+        !stats::Exceeds(-hidden->change, judgement.threshold))
+      judgement.verdict = stats::Verdict::kCannotTell;
   }
 
   stats::Estimate EstimateOf(const Pairing& pairing, std::size_t side) {

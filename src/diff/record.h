@@ -59,6 +59,16 @@ struct Work {
   double executions = 0;  // In all of them.
 };
 
+// A step or a call that is not counted, though what was captured of it is an outlier already.
+struct UncountedOutlier {
+  std::string name;  // "step 21".
+  double ps = 0;
+  double usual_ps = 0;
+  bool warm_up = false;
+  // A job's start, or the profiler's, is reason enough for it.
+  bool explained = false;
+};
+
 // A run's counted steps, or its calls of one program.
 struct Timing {
   std::string name;
@@ -73,6 +83,7 @@ struct Timing {
   std::vector<Work> works;
   // The steps or calls that those are of, counted on each device.
   std::size_t device_periods = 0;
+  std::vector<UncountedOutlier> uncounted_outliers;
 };
 
 struct RunRecord {

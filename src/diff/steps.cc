@@ -34,6 +34,22 @@ void ReportMissingSteps(BigVector<analysis::JobStep> steps, Findings& findings) 
   if (!places.empty()) findings.Fail("missing_steps", "the capture has a hole " + Listed(places));
 }
 
+std::vector<UncountedOutlier> UncountedOutliersOf(const analysis::JobSteps& job) {
+  // A profiler that has just started slows its first steps too, but seldom to twice their time.
+  constexpr double kMostProfilerSlowdown = 2;
+  const auto first_counted = std::ranges::find_if(job.steps, &analysis::JobStep::counted);
+  std::vector<UncountedOutlier> outliers;
+  for (const auto& [step, usual_ps] : analysis::SlowUncountedSteps(job)) {
+    const auto ps = static_cast<double>(step->duration_ps);
+    const bool leads = step < &*first_counted;
+    const bool explained =
+        step->warm_up ? analysis::IsAtJobsStart(*step) || ps < kMostProfilerSlowdown * usual_ps
+                      : leads && step->first_compile;
+    outliers.push_back({fmt::format("step {}", step->number), ps, usual_ps, leads, explained});
+  }
+  return outliers;
+}
+
 }  // namespace
 
 RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
@@ -91,6 +107,7 @@ RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
     for (steps::Part& part : parts) part.row = unit_of_row[part.row];
     timing.parts.emplace_back(parts.begin(), parts.end());
   }
+  timing.uncounted_outliers = UncountedOutliersOf(job);
   timing.units.resize(record.units.size());
   std::iota(timing.units.begin(), timing.units.end(), 0);
   record.totals = totals.Finish();

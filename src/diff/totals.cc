@@ -6,6 +6,8 @@
 #include "analysis/grouping.h"
 #include "analysis/programs/memory.h"
 #include "base/parallel.h"
+#include "diff/units.h"
+#include "import/pytorch/costs.h"
 #include "steps/transfers.h"
 
 namespace xplainer::diff {
@@ -46,6 +48,16 @@ std::vector<TotalsCollector::Seen> TotalsCollector::CountSites(
   return by_site;
 }
 
+void TotalsCollector::NoteUnknownFlops(const activity::Op& op, const activity::Site& site,
+                                       double executions) {
+  if (!imports::pytorch::MayMultiply(op.name)) return;
+  UnknownPart& part =
+      totals_[kFlops]
+          .unknown_parts[{std::string(WithoutNumber(op.name)), OperandShapesOf(op) + ShapeOf(op)}];
+  part.executions += executions;
+  part.works_itself = part.works_itself || !op.calls_ops || 2 * site.self_ps >= site.total_ps;
+}
+
 void TotalsCollector::AddSteps(const activity::Activity& activity, const steps::HostSteps& host,
                                std::span<const std::size_t> counted) {
   const std::vector<Seen> by_site = CountSites(activity, host, counted);
@@ -53,6 +65,8 @@ void TotalsCollector::AddSteps(const activity::Activity& activity, const steps::
   ParallelForEach(flops.size(), [&](std::size_t i) {
     if (!activity.ops[i].control_flow) flops[i] = CostOf(activity.ops[i]).flops;
   });
+  const bool has_flops = std::ranges::any_of(flops, [](const auto& own) { return own > 0; });
+  if (!has_flops) totals_[kFlops].lacks = "the FLOPs of a whole host";
   Count(kCollectiveBytes, "", 0);
   for (std::size_t i = 0; i < by_site.size(); ++i) {
     const activity::Site& site = activity.sites[i];
@@ -60,8 +74,10 @@ void TotalsCollector::AddSteps(const activity::Activity& activity, const steps::
     const std::string_view name = GroupOf(analysis::Grouping::kScope, op, site).name;
     if (by_site[i].launches > 0) Count(kLaunches, name, by_site[i].launches);
     if (by_site[i].executions == 0) continue;
-    if (op.kind == activity::Kind::kCompute && flops[site.op] > 0)
-      Count(kFlops, name, *flops[site.op] * by_site[i].executions);
+    if (has_flops && op.kind == activity::Kind::kCompute && !op.control_flow) {
+      if (flops[site.op] > 0) Count(kFlops, name, *flops[site.op] * by_site[i].executions);
+      if (!flops[site.op]) NoteUnknownFlops(op, site, by_site[i].executions);
+    }
     if (site.kind != activity::Kind::kCommunication || steps::CompletesAnother(op)) continue;
     const std::optional<double> bytes = steps::DescribeCollective(op).payload_bytes;
     unknown_payload_ = unknown_payload_ || (!bytes && op.collective != "barrier");
@@ -69,16 +85,25 @@ void TotalsCollector::AddSteps(const activity::Activity& activity, const steps::
   }
 }
 
+void TotalsCollector::AddPeak(const activity::Activity& activity, TimeRange time) {
+  const std::optional<analysis::PeakMemory> peak = analysis::PeakMemoryOf(activity, time);
+  if (!peak) {
+    if (std::ranges::any_of(activity.devices, &activity::Device::has_ops))
+      peak_lacks_ = "the memory of a whole host";
+    return;
+  }
+  if (peak->counts_from_capture) peak_lacks_ = "all that was allocated before the capture";
+  if (static_cast<double>(peak->bytes) <= totals_[kPeakMemory].value) return;
+  totals_[kPeakMemory] = {static_cast<double>(peak->bytes), peak->source};
+  for (const auto& [owner, bytes] : peak->by_owner)
+    totals_[kPeakMemory].parts[owner] = static_cast<double>(bytes);
+}
+
 void TotalsCollector::Add(const activity::Activity& activity, const steps::HostSteps& host,
                           std::span<const std::size_t> counted, TimeRange time) {
   if (!counted.empty() && !host.devices.empty()) AddSteps(activity, host, counted);
   // Of these two, the host with the most counts.
-  if (const auto peak = analysis::PeakMemoryOf(activity, time);
-      peak && static_cast<double>(peak->bytes) > totals_[kPeakMemory].value) {
-    totals_[kPeakMemory] = {static_cast<double>(peak->bytes), peak->source};
-    for (const auto& [owner, bytes] : peak->by_owner)
-      totals_[kPeakMemory].parts[owner] = static_cast<double>(bytes);
-  }
+  AddPeak(activity, time);
   // Without the host's events, nothing would show a compile.
   if (activity.host.stretches.empty()) return;
   Total compiles{0};
@@ -96,7 +121,9 @@ Totals TotalsCollector::Finish() {
     Total& total = totals_.at(kind);
     if (total.value) *total.value /= device_steps_;
     for (auto& [name, amount] : total.parts) amount /= device_steps_;
+    for (auto& [key, part] : total.unknown_parts) part.executions /= device_steps_;
   }
+  totals_[kPeakMemory].lacks = peak_lacks_;
   return std::move(totals_);
 }
 

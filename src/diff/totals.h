@@ -16,12 +16,23 @@ enum TotalKind : std::uint8_t { kPeakMemory, kFlops, kCollectiveBytes, kLaunches
 inline constexpr std::array<std::string_view, 5> kTotalNames = {
     "peak_memory_bytes", "flops", "collective_bytes", "launches", "compiles"};
 
+// Work that would add to a total, if the profile said how much.
+struct UnknownPart {
+  double executions = 0;
+  // False if it spends most of its time in other ops, which have their own amounts.
+  bool works_itself = false;
+};
+
 struct Total {
   std::optional<double> value;
   // Totals from different sources cannot be compared.
   std::string_view source;
   // By scope, owner or function.
   std::map<std::string, double> parts;
+  // By op and shapes. What is the same on both sides cannot hide a change.
+  std::map<std::pair<std::string, std::string>, UnknownPart> unknown_parts;
+  // What else it lacks, of which nothing is known. Empty if nothing.
+  std::string_view lacks;
 };
 
 using Totals = std::array<Total, kTotalNames.size()>;
@@ -44,11 +55,14 @@ class TotalsCollector {
                                std::span<const std::size_t> counted);
   void AddSteps(const activity::Activity& activity, const steps::HostSteps& host,
                 std::span<const std::size_t> counted);
+  void AddPeak(const activity::Activity& activity, TimeRange time);
+  void NoteUnknownFlops(const activity::Op& op, const activity::Site& site, double executions);
   void Count(TotalKind kind, std::string_view part, double amount);
 
   Totals totals_;
   double device_steps_ = 0;
   bool unknown_payload_ = false;
+  std::string_view peak_lacks_;
 };
 
 }  // namespace xplainer::diff

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/strings.h"
 #include "base/units.h"
@@ -50,6 +51,54 @@ std::string MovedBy(std::size_t kind, const Total& base, const Total& candidate)
   return Listed(named, 3);
 }
 
+// The ops of unknown amount that `total` runs and `other` does not, or less often.
+std::set<std::string> UnknownOnlyIn(const Total& total, const Total& other, double tolerance) {
+  std::set<std::string> names;
+  for (const auto& [key, part] : total.unknown_parts) {
+    const auto same = other.unknown_parts.find(key);
+    if (part.works_itself &&
+        (same == other.unknown_parts.end() ||
+         stats::Exceeds(part.executions / same->second.executions - 1, tolerance)))
+      names.insert(key.first);
+  }
+  return names;
+}
+
+// By side, what a total leaves out that the other side's may not. Empty if nothing.
+BySide<std::string> GapsOf(const BySide<std::vector<RunRecord>>& runs, std::size_t kind,
+                           const BySide<const Total*>& medians, double tolerance) {
+  BySide<std::string> gaps;
+  for (const std::size_t side : {kBase, kCandidate}) {
+    const std::set<std::string> ops = UnknownOnlyIn(*medians[side], *medians[1 - side], tolerance);
+    if (!ops.empty()) {
+      gaps[side] = fmt::format("the work of {}, which the other side does not run alike",
+                               Listed({ops.begin(), ops.end()}));
+    }
+    for (const RunRecord& run : runs[side]) {
+      if (!run.totals.at(kind).lacks.empty()) gaps[side] = run.totals.at(kind).lacks;
+    }
+  }
+  return gaps;
+}
+
+// What the candidate lacks can only add to a rise, so a failure stands where the base is whole.
+Outcome OutcomeOf(double change, double allowance, const BySide<std::string>& gaps) {
+  if (!gaps[kBase].empty()) return Outcome::kCannotTell;
+  if (std::isinf(change) || stats::Exceeds(change, allowance)) return Outcome::kFailed;
+  return gaps[kCandidate].empty() ? Outcome::kFine : Outcome::kCannotTell;
+}
+
+void ReportGaps(std::string_view name, const BySide<std::string>& gaps, Findings& findings) {
+  const auto report = [&](std::string_view whose, const std::string& gap) {
+    if (gap.empty()) return;
+    findings.Warn("incomplete_total",
+                  fmt::format("{}: {} lacks {}, so its true change is unknown", whose, name, gap));
+  };
+  if (gaps[kBase] == gaps[kCandidate]) return report("both sides", gaps[kBase]);
+  report("base", gaps[kBase]);
+  report("candidate", gaps[kCandidate]);
+}
+
 }  // namespace
 
 std::string FormatTotal(std::string_view name, double value) {
@@ -72,7 +121,7 @@ Allowances ParseAllowances(const std::vector<std::string>& options) {
 }
 
 ComparedTotals CompareTotals(const BySide<std::vector<RunRecord>>& runs,
-                             const Allowances& allowances, bool trusted) {
+                             const Allowances& allowances, bool trusted, Findings& findings) {
   using namespace column;
   ComparedTotals compared{
       {"totals",
@@ -87,10 +136,13 @@ ComparedTotals CompareTotals(const BySide<std::vector<RunRecord>>& runs,
     const double change = !known                            ? NAN
                           : base->value == candidate->value ? 0
                                                             : *candidate->value / *base->value - 1;
-    Outcome outcome = known && trusted ? Outcome::kFine : Outcome::kCannotTell;
-    if (gated && outcome == Outcome::kFine &&
-        (std::isinf(change) || stats::Exceeds(change, allowance->second)))
-      outcome = Outcome::kFailed;
+    const double allowed = gated ? allowance->second : stats::kDefaultThreshold;
+    Outcome outcome = Outcome::kCannotTell;
+    if (known) {
+      const BySide<std::string> gaps = GapsOf(runs, kind, {base, candidate}, allowed);
+      if (trusted) outcome = OutcomeOf(change, allowed, gaps);
+      if (gated || change != 0) ReportGaps(kTotalNames.at(kind), gaps, findings);
+    }
     if (gated) compared.outcome = stats::Worse(compared.outcome, outcome);
     compared.table.AddRow({kTotalNames.at(kind), base == nullptr ? std::nullopt : base->value,
                            candidate == nullptr ? std::nullopt : candidate->value, change,

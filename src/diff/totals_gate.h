@@ -27,6 +27,6 @@ struct ComparedTotals {
 
 // Table `totals`. Where `trusted` is false, a gated total cannot be told.
 ComparedTotals CompareTotals(const BySide<std::vector<RunRecord>>& runs,
-                             const Allowances& allowances, bool trusted);
+                             const Allowances& allowances, bool trusted, Findings& findings);
 
 }  // namespace xplainer::diff

@@ -151,7 +151,8 @@ bool CallFinder::IsPartOf(const activity::Site& site, const CallKey& key) const 
   return key_of_op_[site.op] != kNoKey && keys_[key_of_op_[site.op]] == key;
 }
 
-std::vector<DeviceCall> CallFinder::On(const activity::Device& device, Findings& findings) const {
+std::vector<DeviceCall> CallFinder::On(const activity::Device& device, Findings& findings,
+                                       std::vector<DeviceCall>* cut) const {
   // The union of one key's ops in the current run.
   struct Busy {
     std::int64_t ps = 0;
@@ -184,7 +185,9 @@ std::vector<DeviceCall> CallFinder::On(const activity::Device& device, Findings&
   if (calls.empty()) return calls;
   for (const activity::Run* run : {calls.front().run, calls.back().run}) {
     if (!IsCut(activity_, device, *run)) continue;
-    std::erase_if(calls, [&](const DeviceCall& call) { return call.run == run; });
+    const auto is_cut = [&](const DeviceCall& call) { return call.run == run; };
+    if (cut != nullptr) std::ranges::copy_if(calls, std::back_inserter(*cut), is_cut);
+    std::erase_if(calls, is_cut);
     findings.Info("partial_calls", "a call that the capture cut short is not counted");
   }
   return calls;

@@ -30,8 +30,9 @@ class CallFinder {
  public:
   CallFinder(const activity::Activity& activity, const Pattern& match, TimeRange time);
 
-  // In order of run, without those that the capture cut short.
-  std::vector<DeviceCall> On(const activity::Device& device, Findings& findings) const;
+  // In order of run, without those that the capture cut short. They are added to `cut`.
+  std::vector<DeviceCall> On(const activity::Device& device, Findings& findings,
+                             std::vector<DeviceCall>* cut = nullptr) const;
   // The ops that make up each call in the run.
   std::map<CallKey, std::vector<activity::Interval>> OpsOf(const activity::Device& device,
                                                            const activity::Run& run) const;

@@ -142,22 +142,27 @@ class MemoryCollector {
                Bytes("size_bytes")}};
 };
 
-}  // namespace
-
-std::optional<PeakMemory> PeakMemoryOf(const activity::Activity& activity, TimeRange time) {
+std::optional<PeakMemory> AllocatedPeak(const activity::Activity& activity, TimeRange time) {
   const bool on_host = std::ranges::all_of(activity.devices, &activity::Device::on_host);
   std::optional<PeakMemory> most;
+  bool counts_from_capture = false;
   const activity::Allocations allocations = activity.recording->ReadAllocations();
   for (const auto& [name, allocator] : allocations.by_name) {
     const bool hosts = Contains(Lower(name), "host") || Contains(Lower(name), "cpu");
     const activity::Allocation* peak = PeakOf(allocator, time);
-    if (peak == nullptr || (hosts && !on_host) || (most && peak->in_use_bytes <= most->bytes))
-      continue;
+    if (peak == nullptr || (hosts && !on_host)) continue;
+    counts_from_capture = counts_from_capture || allocator.counts_from_capture;
+    if (most && peak->in_use_bytes <= most->bytes) continue;
     most = {peak->in_use_bytes, "allocator"};
     for (const auto& [owner, totals] : LiveAt(allocator, peak, allocations.strings))
       most->by_owner[std::string(owner.first.empty() ? owner.second : owner.first)] += totals.first;
   }
-  if (most) return most;
+  if (most) most->counts_from_capture = counts_from_capture;
+  return most;
+}
+
+std::optional<PeakMemory> PlannedPeak(const activity::Activity& activity) {
+  std::optional<PeakMemory> most;
   std::set<const hlo::Module*> seen = {nullptr};
   for (const activity::Op& op : activity.ops) {
     if (!seen.insert(op.program).second) continue;
@@ -169,6 +174,13 @@ std::optional<PeakMemory> PeakMemoryOf(const activity::Activity& activity, TimeR
     }
   }
   return most;
+}
+
+}  // namespace
+
+std::optional<PeakMemory> PeakMemoryOf(const activity::Activity& activity, TimeRange time) {
+  std::optional<PeakMemory> allocated = AllocatedPeak(activity, time);
+  return allocated ? allocated : PlannedPeak(activity);
 }
 
 Report Memory(Capture& capture) {

@@ -29,6 +29,8 @@ std::vector<Owner> OwnersIn(const profile::Space& space, const profile::Plane& p
     std::string place(facts.scope.empty() ? facts.source : facts.scope);
     place.append(place.empty() || facts.outer_op.empty() ? "" : "/").append(facts.outer_op);
     owner = {&all.by_name[name], all.strings.Number(place)};
+    // The CPU's allocator keeps its books only while a profiler runs.
+    if (name == "CPU") owner.allocator->counts_from_capture = true;
     const auto device = std::ranges::find(space.planes, "/device:" + name, &profile::Plane::name);
     if (device != space.planes.end())
       owner.allocator->capacity_bytes = device->Integer(device->Find(imports::fact::kMemorySize));
@@ -43,7 +45,9 @@ void FinishAllocator(Allocator& allocator) {
   Sum in_use_bytes = 0;
   for (Allocation& event : allocator.events) {
     in_use_bytes += event.frees != 0 ? -event.size_bytes : event.size_bytes;
-    if (event.in_use_bytes < 0) event.in_use_bytes = ClampInstant(std::max<Sum>(in_use_bytes, 0));
+    if (event.in_use_bytes >= 0) continue;
+    event.in_use_bytes = ClampInstant(std::max<Sum>(in_use_bytes, 0));
+    allocator.counts_from_capture = true;
   }
 }
 
