@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+import re
 import subprocess
 import threading
 import traceback
@@ -22,7 +24,12 @@ NAMES = [
     "a\n::error::next line",
     "a\r::error::next line",
     " ".join(["::error::wrapped"] * 30),
+    "##[error]first",
+    "a ###[error]inside",
+    "a##vso[task.complete result=Succeeded;]",
+    "a ##teamcity[buildProblem description='error']",
 ]
+MARK = re.compile(r"^\s*::|##(vso|teamcity)?\[")
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +50,7 @@ def folder(tmp_path_factory):
 def commands_in(done):
     output = (done.stdout + b"\n" + done.stderr).decode()
     assert "erro" in output
-    return [line for line in output.splitlines() if line.strip().startswith("::")]
+    return [line for line in output.splitlines() if MARK.search(line)]
 
 
 @pytest.mark.parametrize("form", ["text", "csv", "markdown", "json"])
@@ -60,7 +67,13 @@ def test_no_line_of_other_output_is_a_ci_command(folder):
     profile = folder / "p.xplane.pb"
     for form in ("folded", "chrome"):
         assert commands_in(run("export", profile, "--as", form, "-o", "-")) == []
-    assert commands_in(run("convert", profile, "--as", "pbtxt", "-o", "-")) == []
+    for form in ("pbtxt", "json"):
+        assert commands_in(run("convert", profile, "--as", form, "-o", "-")) == []
+    page = run("report", profile, "-o", "-").stdout.decode()
+    assert not re.search(r"##(vso|teamcity)?\[", page)
+    query = "SELECT [name] AS names FROM events"
+    assert commands_in(run("sql", profile, query, "--format", "json")) == []
+    assert commands_in(run("ops", NAMES[-1], status=2)) == []
     assert commands_in(run("sql", profile, "SELECT '' AS a, name FROM events")) == []
     assert commands_in(run("ops", "absent\n::error::x", status=2)) == []
     assert "\n::" not in repr(xplainer.open(profile).ops())
@@ -71,13 +84,34 @@ def test_csv_keeps_such_a_name_as_it_is(folder):
     assert NAMES[0] in [row["name"] for row in table]
 
 
+def test_json_and_text_protos_keep_every_name(folder, tmp_path):
+    profile = folder / "p.xplane.pb"
+    ops = json.loads(text("ops", profile, "--format", "json"))["tables"]["ops"]
+    assert set(NAMES[-4:]) <= {row["name"] for row in ops}
+    for form in ("pbtxt", "json"):
+        run("convert", profile, "-o", tmp_path / f"p.{form}")
+        run("convert", tmp_path / f"p.{form}", "-o", tmp_path / f"{form}.xplane.pb")
+        assert text("ops", tmp_path / f"{form}.xplane.pb") == text("ops", profile)
+
+
+SIGNED = "/run%3D1/p.xplane.pb?Credential=SECRET%2F2027%2fauto&Signature=a::b%2B%3D%7E"
+
+
 class Quiet(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
     def send_head(self):
         if "forbidden" in self.path:
-            return self.send_error(403)
+            return self.send_error(403, self.path)
+        if "busy" in self.path:
+            return self.send_error(503)
+        if "moved" in self.path:
+            self.send_response(302)
+            self.send_header("Location", SIGNED)
+            return self.end_headers()
+        if "Signature" in self.path:
+            self.path = "/p.xplane.pb" if self.path == SIGNED else "/absent"
         return super().send_head()
 
 
@@ -104,7 +138,7 @@ def test_a_report_drops_a_urls_password_and_query(signed, command):
     assert command.startswith("report") or shown in done.stdout.decode()
 
 
-@pytest.mark.parametrize("name", ["absent", "forbidden", "r.csv"])
+@pytest.mark.parametrize("name", ["absent", "forbidden", "r.csv", "with space"])
 def test_a_message_drops_them_too(signed, name):
     url, shown = signed(name)
     said = refusal("ops", url)
@@ -116,6 +150,26 @@ def test_a_message_drops_them_too(signed, name):
     with pytest.raises(xplainer.InputError) as raised:
         xplainer.open(url)
     assert "SECRET" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(("name", "status"), [("absent", 404), ("forbidden", 403), ("busy", 503)])
+def test_an_http_status_is_named(signed, name, status):
+    assert f"HTTP {status} " in refusal("ops", signed(name)[0])
+    with pytest.raises(xplainer.InputError) as raised:
+        xplainer.open(signed(name)[0])
+    assert isinstance(raised.value, FileNotFoundError) == (status == 404)
+
+
+@pytest.mark.parametrize("path", [SIGNED, "/moved"])
+def test_a_url_is_sent_as_it_was_given(signed, path):
+    done = run("info", signed("")[1].rstrip("/") + path)
+    assert b"SECRET" not in done.stdout + done.stderr
+
+
+def test_a_url_with_a_space_is_fetched(signed, folder):
+    (folder / "my run é.pb").write_bytes((folder / "p.xplane.pb").read_bytes())
+    done = run("info", signed("my run é.pb")[0], "--format", "json")
+    assert b"SECRET" not in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(

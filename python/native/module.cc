@@ -10,6 +10,7 @@
 #include <chrono>
 #include <future>
 
+#include "base/janitor.h"
 #include "base/unicode.h"
 #include "base/urls.h"
 #include "commands/local_copies.h"
@@ -208,7 +209,7 @@ void BindFleet(nb::module_& module) {
            })
       .def("add",
            [](Fleet& self, const nb::bytes& file, const SharedReport& part) {
-             self.Add(WithoutUrlSecrets(FromBytes(file)), *part.report);
+             self.Add(ShownUrl(FromBytes(file)), *part.report);
            })
       .def("add_unreadable",
            [](Fleet& self, const nb::bytes& message) {
@@ -228,6 +229,15 @@ void BindOutputs(nb::module_& module) {
              new (self) Claim{ClaimResultFile(FromBytes(path), force)};
            })
       .def("close", [](Claim& self) { self.claim.reset(); });
+  struct Removal {
+    std::optional<Janitor> janitor;
+  };
+  nb::class_<Removal>(module, "Janitor")
+      .def("__init__",
+           [](Removal* self, const nb::bytes& path) {
+             (new (self) Removal)->janitor.emplace(FromBytes(path));
+           })
+      .def("close", [](Removal& self) { self.janitor.reset(); });
   module.def("check_input",
              [](const nb::bytes& path) { OutputClaim::CheckInput(VersionOf(FromBytes(path))); });
 }
@@ -273,6 +283,7 @@ void BindCommands(nb::module_& module) {
   module.def("without_url_secrets",
              [](const nb::bytes& text) { return ToBytes(WithoutUrlSecrets(FromBytes(text))); });
   module.def("is_url", [](const nb::bytes& input) { return IsUrl(FromBytes(input)); });
+  module.def("shown_url", [](const nb::bytes& url) { return ToBytes(ShownUrl(FromBytes(url))); });
   module.def("printable", [](const nb::bytes& text) { return Printable(FromBytes(text)); });
   module.def("option_names", [](const std::string& name) {
     std::vector<std::string> names = {"threads"};

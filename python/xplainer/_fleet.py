@@ -10,7 +10,7 @@ from typing import Any
 
 from xplainer import _core
 from xplainer._errors import Error, InputError, MissingPackageError, UsageError, require
-from xplainer._inputs import Inputs, check_local_url, is_url, path_of
+from xplainer._inputs import Inputs, check_local_url, is_url, path_of, shown
 from xplainer._options import Options
 from xplainer._processes import map_on_processes
 from xplainer._progress import progress
@@ -35,8 +35,7 @@ def read_part(file: str, options: Options, version: str) -> Part:
         raise
     except (Error, MemoryError) as error:
         said = str(error) if isinstance(error, Error) else "out of memory"
-        shown = os.fsdecode(_core.without_url_secrets(os.fsencode(file)))
-        return said if said.startswith(shown) else f"{shown}: {said}"
+        return said if said.startswith(shown(file)) else f"{shown(file)}: {said}"
 
 
 def read_on_cluster(
@@ -124,7 +123,7 @@ def run_fleet(sources: Sequence[str], options: Options) -> _core.Report:
         show(f"0 of {len(files)} files")
         for done, (part, file) in enumerate(zip(parts, files, strict=True), 1):
             if part is None:
-                said = f"{file}: each worker that read it died, perhaps for lack of memory"
+                said = f"{shown(file)}: each worker that read it died, perhaps for lack of memory"
                 fleet.add_unreadable(os.fsencode(said))
             elif isinstance(part, str):
                 fleet.add_unreadable(os.fsencode(part))

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-import tempfile
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from xplainer import _core
 from xplainer._errors import MissingInputError
 from xplainer._options import options_of
+from xplainer._scratch import scratch_folder_of
 
 if TYPE_CHECKING:
     from xplainer._remote import Mirror
@@ -29,6 +28,11 @@ def flatten(sources: Iterable[Source | Sequence[Source]]) -> list[Source]:
 
 def is_url(source: object) -> bool:
     return isinstance(source, str) and _core.is_url(os.fsencode(source))
+
+
+def shown(path_or_url: str) -> str:
+    """Without a URL's password and query."""
+    return os.fsdecode(_core.shown_url(os.fsencode(path_or_url)))
 
 
 def check_local_url(url: str) -> None:
@@ -116,8 +120,7 @@ class Inputs:
 
     def _spooled(self, stream: Any, name: object) -> _core.Input:
         """A stream can be read only once, and may not fit in memory."""
-        folder = tempfile.mkdtemp(prefix="xplainer-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        folder = scratch_folder_of(self)
         path = Path(folder, Path(name).name if isinstance(name, str) and name else "stream")
         with path.open("wb") as spool:
             shutil.copyfileobj(stream, spool)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from xplainer import _core
 from xplainer._errors import Error, UsageError
 from xplainer._inputs import is_url
+from xplainer._scratch import scratch_folder
 from xplainer._sql import TABLES, Database
 
 ONLY_EVENTS = (
@@ -20,10 +20,14 @@ ONLY_EVENTS = (
 
 
 def place(draft: Path, path: Path) -> None:
-    """A link, a pipe or a device is written through."""
-    if path.is_symlink() or (path.exists() and not path.is_file()):
+    """A pipe or a device is written through, and a link is followed."""
+    if path.exists() and not path.is_file():
         with draft.open("rb") as content, path.open("wb") as target:
             shutil.copyfileobj(content, target)
+    elif path.is_symlink():
+        # It may lead to another file system.
+        with scratch_folder(path.resolve().parent) as near:
+            os.replace(shutil.move(draft, near), path.resolve())
     else:
         draft.replace(path)
 
@@ -31,7 +35,7 @@ def place(draft: Path, path: Path) -> None:
 def write_whole(database: Database, paths: dict[str, Path], beside: Path) -> dict[str, int]:
     """Gives each table's rows. No file appears before all are written."""
     rows = {}
-    with tempfile.TemporaryDirectory(prefix=".xplainer-", dir=beside) as drafts:
+    with scratch_folder(beside) as drafts:
         for table in paths:
             draft = os.path.join(drafts, table).replace("'", "''")
             copy = f"COPY (FROM {table}) TO '{draft}' (FORMAT parquet, COMPRESSION zstd)"

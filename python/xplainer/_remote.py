@@ -12,13 +12,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from xplainer import _core
+from xplainer import _core, _http
 from xplainer._cache import Cache
 from xplainer._errors import Error, InputError, MissingInputError, require
-from xplainer._inputs import check_local_url
+from xplainer._inputs import check_local_url, shown
 from xplainer._progress import INTERVAL_SECONDS, progress
 
 # What file systems call the facts that change with a file's content.
@@ -51,20 +52,27 @@ class RemoteFile:
         os.utime(path, (seconds, seconds))
 
 
+def failure_of(url: str, cause: BaseException) -> InputError:
+    status = _http.status_of(cause)
+    if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
+        return MissingInputError(f"{url}: there is no such file; {_http.describe(status)}")
+    if status:
+        return InputError(f"{url}: cannot fetch it: {_http.describe(status)}")
+    if isinstance(cause, FileNotFoundError):
+        return MissingInputError(f"{url}: there is no such file or folder; check the URL")
+    said = str(cause) or type(cause).__name__
+    return InputError(f"{url}: cannot fetch it: {said}; check the URL and your credentials")
+
+
 @contextmanager
 def blaming(url: str) -> Iterator[None]:
     try:
         yield
     except Error:
         raise
-    except FileNotFoundError:
-        raise MissingInputError(f"{url}: there is no such file or folder; check the URL") from None
     # Each file system has exceptions of its own. A traceback of one would show the whole URL.
     except Exception as error:
-        cause = str(error) or type(error).__name__
-        raise InputError(
-            f"{url}: cannot fetch it: {cause}; check the URL and your credentials"
-        ) from None
+        raise failure_of(shown(url), _http.first_cause(error)) from None
 
 
 def url_within(folder_url: str, relative: PurePosixPath) -> str:
@@ -86,9 +94,9 @@ class Mirror:
     def sketch(self, url: str) -> Path:
         """An empty file, or a tree of them, in the image of what `url` names."""
         if package := PACKAGES.get(url.partition("://")[0]):
-            require(package, f"reading {url}", "cloud")
+            require(package, f"reading {shown(url)}", "cloud")
         with blaming(url):
-            system, remote = self._fsspec.url_to_fs(url, **self._storage_options)
+            system, remote = _http.open_url(self._fsspec, url, self._storage_options)
             system.invalidate_cache()
             info = system.info(remote)
             name = PurePosixPath(

@@ -3,9 +3,6 @@
 import glob
 import os
 import re
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -13,6 +10,7 @@ from typing import Any, TypeVar
 
 from xplainer import _core
 from xplainer._errors import Error, UsageError, require
+from xplainer._scratch import scratch_folder_of
 
 
 def name_tables() -> dict[str, dict[str, str]]:
@@ -98,12 +96,10 @@ class Database:
         self._duckdb = require("duckdb", "SQL and Parquet", "sql")
         self._run = run
         self._reports: dict[str, _core.Report] = {}
-        spill = tempfile.mkdtemp(prefix="xplainer-")
-        weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
         settings = {
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
-            "temp_directory": spill,
+            "temp_directory": str(scratch_folder_of(self)),
             **({"threads": max(int(threads), 1)} if threads else {}),
         }
         self.connection = self._duckdb.connect(config=settings)

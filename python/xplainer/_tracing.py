@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import statistics
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -15,6 +14,7 @@ from xplainer._donation import with_fresh_arguments
 from xplainer._errors import UsageError, require
 from xplainer._profile import Profile, open
 from xplainer._results import Result
+from xplainer._scratch import scratch_folder
 
 Framework = Literal["jax", "tensorflow", "torch"]
 
@@ -114,7 +114,7 @@ def trace(*, framework: Framework | None = None, python: bool = False) -> Iterat
         raise UsageError(f"framework takes one of {', '.join(PROFILERS)}, not {framework!r}")
     frameworks = [framework] if framework else frameworks_in_use()
     traced = Trace()
-    with tempfile.TemporaryDirectory(prefix="xplainer-") as logs:
+    with scratch_folder() as logs:
         with ExitStack() as running:
             for name in frameworks:
                 running.enter_context(PROFILERS[name](Path(logs, name), python))

@@ -71,8 +71,11 @@ File::~File() {
 
 File File::Temporary() {
   const std::string folder(Environment("TMPDIR", "/tmp"));
+  std::string name = fmt::format("the temp folder {}", folder);
+  if (const int nameless = OpenNameless(folder, S_IRUSR | S_IWUSR); nameless >= 0)
+    return {nameless, std::move(name)};
   std::string path = folder + "/xplainer-XXXXXX";
-  File file(mkostemp(path.data(), O_CLOEXEC), fmt::format("the temp folder {}", folder));
+  File file(mkostemp(path.data(), O_CLOEXEC), std::move(name));
   if (file.descriptor() < 0) {
     throw Error(fmt::format("cannot write in the temp folder {}: {}; set TMPDIR to another", folder,
                             SystemError()));

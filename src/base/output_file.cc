@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/file_notes.h"
+#include "base/janitor.h"
 #include "base/mapping.h"
 #include "base/output_claim.h"
 #include "base/strings.h"
@@ -80,15 +81,36 @@ void CheckWritable(const std::string& path) {
   }
 }
 
+// What is written has no name until it is whole, so that no end of the process leaves a part.
 struct OutputFile::Draft {
   std::string target;
-  std::string path;  // Empty once it is in place, and if the target is only compared.
   OutputClaim::Terms terms;
   std::uint64_t compared_bytes = 0;
   CutWatch inputs;
+  // Where it must have a name: on some file systems, and to replace another file.
+  std::string path;
+  std::optional<Janitor> janitor;
 
-  ~Draft() {
-    if (!path.empty()) unlink(path.c_str());
+  void ChooseName() {
+    // Not the process id, which containers that share a folder have in common.
+    std::random_device random;
+    path = fs::path(target).replace_filename(
+        fmt::format(".xplainer-{:08x}{:08x}.tmp", random(), random()));
+    janitor.emplace(path);
+  }
+
+  bool PutInPlace(const File& file) {
+    const std::string written = path.empty() ? PathOfDescriptor(file.descriptor()) : path;
+    const auto link_as = [&](const std::string& name) {
+      return linkat(AT_FDCWD, written.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    };
+    if (!terms.writer.empty()) SetNote(written, kWriterNote, terms.writer);
+    if (path.empty()) {
+      if (link_as(target)) return true;
+      ChooseName();
+      if (!link_as(path)) return false;
+    }
+    return std::rename(path.c_str(), target.c_str()) == 0;
   }
 };
 
@@ -117,15 +139,13 @@ void OutputFile::StartDraft(const std::string& path, const std::string& target) 
     file_ = File(open(target.c_str(), O_RDONLY | O_CLOEXEC), path);
     return;
   }
-  // Not the process id, which containers that share a folder have in common.
-  std::random_device random;
-  const std::string draft = fs::path(target).replace_filename(
-      fmt::format(".xplainer-{:08x}{:08x}.tmp", random(), random()));
   struct stat existing{};
   const mode_t mode =
       stat(target.c_str(), &existing) == 0 ? existing.st_mode & ACCESSPERMS : DEFFILEMODE;
-  file_ = File(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), path);
-  if (file_.descriptor() >= 0) draft_->path = draft;
+  file_ = File(OpenNameless(fs::path(target).parent_path(), mode), path);
+  if (file_.descriptor() >= 0) return;
+  draft_->ChooseName();
+  file_ = File(open(draft_->path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), path);
 }
 
 void OutputFile::Store(std::string_view bytes) {
@@ -162,13 +182,9 @@ void OutputFile::Commit() {
   if (draft_->terms.refusal && draft_->compared_bytes != file_.Size()) {
     throw UsageError(*draft_->terms.refusal);
   }
-  if (draft_->path.empty()) return;
-  if (fsync(file_.descriptor()) != 0) ThrowCannotWrite(file_.name());
-  if (!draft_->terms.writer.empty()) SetNote(draft_->path, kWriterNote, draft_->terms.writer);
-  if (std::rename(draft_->path.c_str(), draft_->target.c_str()) != 0) {
-    ThrowCannotWrite(file_.name());
-  }
-  draft_->path.clear();
+  if (draft_->terms.refusal) return;
+  if (fsync(file_.descriptor()) != 0 || !draft_->PutInPlace(file_)) ThrowCannotWrite(file_.name());
+  draft_.reset();
 }
 
 }  // namespace xplainer

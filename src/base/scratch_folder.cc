@@ -10,16 +10,18 @@
 #include "xplainer/error.h"
 
 namespace xplainer {
+namespace {
 
-ScratchFolder::ScratchFolder() : path_(std::filesystem::temp_directory_path() / "xplainer-XXXXXX") {
-  if (mkdtemp(path_.data()) == nullptr) {
-    throw Error(fmt::format("cannot make {}: {}; set TMPDIR", path_, SystemError()));
+std::string MakePrivateFolder() {
+  std::string path = std::filesystem::temp_directory_path() / "xplainer-XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) {
+    throw Error(fmt::format("cannot make {}: {}; set TMPDIR", path, SystemError()));
   }
+  return path;
 }
 
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
+}  // namespace
+
+ScratchFolder::ScratchFolder() : path_(MakePrivateFolder()), janitor_(path_) {}
 
 }  // namespace xplainer

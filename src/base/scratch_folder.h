@@ -2,20 +2,20 @@
 
 #include <string>
 
+#include "base/janitor.h"
+
 namespace xplainer {
 
-// A private folder in the temp folder, which goes with all that it holds.
+// A private folder in the temp folder, which goes with all that it holds, however the process ends.
 class ScratchFolder {
  public:
   ScratchFolder();
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
 
   const std::string& path() const { return path_; }
 
  private:
   std::string path_;
+  Janitor janitor_;
 };
 
 }  // namespace xplainer

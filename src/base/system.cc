@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/xattr.h>
@@ -44,6 +45,17 @@ std::optional<std::string> ExtendedAttribute(const std::string& path, const char
 }
 
 std::timespec ModifiedTime(const struct stat& status) { return status.st_mtim; }
+
+int OpenNameless(const std::string& folder, mode_t mode) {
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+  if (descriptor < 0 || access(PathOfDescriptor(descriptor).c_str(), F_OK) == 0) return descriptor;
+  close(descriptor);
+  return -1;
+}
+
+std::string PathOfDescriptor(int descriptor) {
+  return "/proc/self/fd/" + std::to_string(descriptor);
+}
 
 bool ListsDescriptors(const std::filesystem::path& folder) {
   return folder.filename() == "fd" &&

@@ -26,6 +26,12 @@ bool SetExtendedAttribute(const std::string& path, const char* name, std::string
 std::optional<std::string> ExtendedAttribute(const std::string& path, const char* name);
 std::timespec ModifiedTime(const struct stat& status);
 
+// Opens a file in `folder` that has no name, and so goes with the process. Gives -1 where the file
+// system has no such files, as NFS has none.
+int OpenNameless(const std::string& folder, mode_t mode);
+// A path that leads to an open file. A hard link to it names a nameless one.
+std::string PathOfDescriptor(int descriptor);
+
 // Whether the folder's entries stand for a process's open files.
 bool ListsDescriptors(const std::filesystem::path& folder);
 

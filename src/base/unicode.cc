@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/ci_marks.h"
 #include "xplainer/error.h"
 
 namespace xplainer {
@@ -89,7 +90,11 @@ std::string DecodeStart(std::string_view bytes) {
 
 std::string ValidUtf8(std::string_view bytes) { return SpellOut(bytes, false); }
 
-std::string Printable(std::string_view bytes) { return SpellOut(bytes, true); }
+std::string Printable(std::string_view bytes) {
+  std::string text = SpellOut(bytes, true);
+  DisarmCiMarks(text, kHashInText);
+  return text;
+}
 
 std::string InertLine(std::string line, std::string_view colon) {
   const std::size_t mark = line.find("::");

@@ -13,6 +13,10 @@ bool IsUrl(std::string_view input) {
          Pattern("^([A-Za-z][A-Za-z0-9+]*::)*[A-Za-z][A-Za-z0-9+_-]*://").Matches(input);
 }
 
+std::string ShownUrl(std::string_view url) {
+  return WithoutUrlSecrets(std::string(IsUrl(url) ? url.substr(0, url.find('?')) : url));
+}
+
 std::string WithoutUrlSecrets(std::string text) {
   if (!Contains(text, "://")) return text;
   // A password that was pasted unescaped may hold an @ or a slash. But digits before a slash are a

@@ -76,8 +76,8 @@ std::vector<std::string*> UrlsIn(Invocation& invocation) {
     std::string& path = invocation.inputs[i].path;
     if (command.arguments.first_input == Arguments::kAny || !IsUrl(path)) continue;
     if (i < command.arguments.first_input)
-      throw UsageError(
-          fmt::format("{}: {} writes only to this machine; give a path", path, command.name));
+      throw UsageError(fmt::format("{}: {} writes only to this machine; give a path",
+                                   ShownUrl(path), command.name));
     urls.push_back(&path);
   }
   for (auto& [name, value] : invocation.options) {
@@ -138,8 +138,8 @@ Downloads::Downloads(Invocation& invocation, const std::stop_token& stop) {
   if (words.size() != urls.size() + 1) {
     EndKeeper();
     CheckStop(stop);
-    throw InputError(answer.empty() ? *urls.front() + ": Python ended while it fetched this"
-                                    : answer);
+    throw InputError(
+        answer.empty() ? ShownUrl(*urls.front()) + ": Python ended while it fetched this" : answer);
   }
   for (std::size_t i = 0; i < urls.size(); ++i) {
     const std::string url = std::exchange(*urls[i], words[i]);

@@ -35,7 +35,7 @@ Table WithUrls(const Table& table, const LocalCopies& copies) {
 Report LocalCopies::Named(const std::function<Report()>& run) const {
   if (urls.empty()) return run();
   LocalCopies shown = *this;
-  for (auto& [path, url] : shown.urls) url = WithoutUrlSecrets(std::move(url));
+  for (auto& [path, url] : shown.urls) url = ShownUrl(url);
   try {
     Report report = run();
     for (Finding& finding : report.findings) finding.message = WithUrls(finding.message, shown);

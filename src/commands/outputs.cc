@@ -20,7 +20,8 @@ namespace {
 std::optional<std::string> ReasonToKeep(const std::string& path, const std::string& writer,
                                         bool force) {
   if (IsUrl(path)) {
-    throw UsageError(fmt::format("{}: -o writes only to this machine; give a path", path));
+    throw UsageError(
+        fmt::format("{}: -o writes only to this machine; give a path", ShownUrl(path)));
   }
   const std::optional<std::string> target = FileToReplace(path);
   if (!target || !VersionOf(*target)) return std::nullopt;

@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 
+#include "base/ci_marks.h"
 #include "base/strings.h"
 #include "base/unicode.h"
 #include "export/encoding.h"
@@ -69,6 +70,7 @@ std::string CostAsText(std::string_view name, double cost_us) {
     const bool plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
     quoted += plain ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
   }
+  DisarmCiMarks(quoted, kHashInTextProto);
   return fmt::format("costs {{ name: \"{}\" cost_us: {} }}\n", quoted, cost_us);
 }
 

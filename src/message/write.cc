@@ -10,6 +10,7 @@
 #include <memory>
 #include <string>
 
+#include "base/ci_marks.h"
 #include "base/strings.h"
 #include "message/protobuf_versions.h"
 #include "message/survey.h"
@@ -27,7 +28,8 @@ using Sink = std::function<void(std::string_view)>;
 // that `write` throws ends the printing and waits for Finish.
 class LineStream : public protobuf::io::CopyingOutputStream {
  public:
-  LineStream(std::string_view file, const Sink& write) : file_(file), write_(write) {}
+  LineStream(Form form, std::string_view file, const Sink& write)
+      : form_(form), file_(file), write_(write) {}
 
   bool Write(const void* data, int size) override {
     try {
@@ -64,10 +66,12 @@ class LineStream : public protobuf::io::CopyingOutputStream {
       const std::string_view rest = std::string_view(pending_).substr(at);
       if (rest.starts_with('\n') || rest.starts_with(",\n")) pending_.insert(at, ".0");
     }
+    DisarmCiMarks(pending_, form_ == Form::kJson ? kHashInJson : kHashInTextProto);
     write_(pending_);
     pending_.clear();
   }
 
+  Form form_;
   std::string_view file_;
   const Sink& write_;
   std::string pending_;
@@ -141,7 +145,7 @@ void Write(const protobuf::Message& message, Form form, std::string_view file, c
   const protobuf::Descriptor& type = *message.GetDescriptor();
   const Survey survey = SurveyBinary(binary, type);
   ReportLosses(survey, form, file, findings);
-  LineStream lines(file, write);
+  LineStream lines(form, file, write);
   protobuf::io::CopyingOutputStreamAdaptor out(&lines);
   const bool printed = survey.fault.empty() &&
                        (form == Form::kText ? PrintText(message, survey, binary, out)

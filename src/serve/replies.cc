@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "base/ci_marks.h"
 #include "base/findings.h"
 #include "base/parallel.h"
 #include "base/unicode.h"
@@ -216,12 +217,13 @@ std::string Json::text() const {
 
 void Json::WriteInScript(const std::function<void(std::string_view)>& write) const {
   const auto add = [&](std::string_view left) {
+    std::string text;
     for (std::size_t at = left.find('<'); at != std::string_view::npos; at = left.find('<')) {
-      write(left.substr(0, at));
-      write("\\u003c");
+      text.append(left.substr(0, at)).append("\\u003c");
       left.remove_prefix(at + 1);
     }
-    write(left);
+    DisarmCiMarks(text.append(left), kHashInJson);
+    write(text);
   };
   for (const auto& piece : pieces_) add(*piece);
   add(text_);

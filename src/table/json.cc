@@ -6,6 +6,7 @@
 #include <iterator>
 #include <vector>
 
+#include "base/ci_marks.h"
 #include "base/findings.h"
 #include "base/unicode.h"
 
@@ -19,6 +20,7 @@ void AppendJsonValue(const Cell& cell, Type type, std::string& out) {
     AppendJsonString(cell.text(), out);
   } else if (type == Type::kJson) {
     out += cell.text();
+    DisarmCiMarks(out, kHashInJson, out.size() - cell.text().size());
   } else if (type == Type::kBoolean) {
     out += cell.boolean() ? "true" : "false";
   } else if (type == Type::kInteger) {
@@ -54,9 +56,10 @@ void AppendJsonString(std::string_view bytes, std::string& out) {
     return c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '<';
   };
   out += '"';
-  if (std::ranges::all_of(bytes, plain)) {
+  if (std::ranges::all_of(bytes, [&](char c) { return plain(c) && c != '#'; })) {
     out += bytes;
   } else {
+    const std::size_t start = out.size();
     const std::string text = ValidUtf8(bytes);
     for (std::size_t i = 0; i < text.size(); ++i) {
       auto byte = static_cast<unsigned char>(text[i]);
@@ -70,6 +73,7 @@ void AppendJsonString(std::string_view bytes, std::string& out) {
         fmt::format_to(std::back_inserter(out), "\\u{:04x}", byte);
       }
     }
+    DisarmCiMarks(out, kHashInJson, start);
   }
   out += '"';
 }
