@@ -272,6 +272,7 @@ def test_directions(metric, unit, better):
         ("success", "true", "False"),
         ("error", "none", "out of memory"),
         ("failed", "no", "yes"),
+        ("failed", "0", "12"),
     ],
 )
 def test_a_row_that_says_it_failed_is_no_repeat(column, good, bad):

@@ -1,13 +1,14 @@
 """`bench add`, `bench history`, and a history as the base of `bench compare`."""
 
+import gzip
 import random
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from bench_files import steady, write_csv, write_entries
-from command import refusal, report, run, text
+from bench_files import steady, write_csv, write_entries, write_json
+from command import ROOT, refusal, report, run, text
 from tensorflow_classes import message_class
 
 
@@ -216,3 +217,110 @@ def test_a_setting_that_changes_with_a_commit_stays_one_series(tmp_path):
         report("bench", "add", tmp_path, "-", "--commit", commit, input=table)
     changes = report("bench", "history", tmp_path)["changes"]
     assert [(row["name"], row["commit"]) for row in changes] == [("a", "3")] * 2
+
+
+def hyperfine(path, commands, **more):
+    """`commands` maps a command line to its time."""
+    results = [
+        {"command": command, "mean": time, "stddev": 0.01, "times": steady(time), **more}
+        for command, time in commands.items()
+    ]
+    return write_json(path, {"results": results})
+
+
+def stored(folder):
+    return b"".join(path.name.encode() + path.read_bytes() for path in folder.iterdir())
+
+
+SECRET_COMMANDS = {
+    "python train.py --token=hunter2 /home/me/x": "python train.py",
+    "python train.py --token hunter2": "python train.py",
+    "/opt/bin/load hunter2": "load",
+    "mysql -phunter2": "mysql",
+    "KEY=hunter2 OTHER='a hunter2' ./serve": "serve",
+    "KEY=$(echo hunter2 x) ./serve": "command",
+    "curl https://me:hunter2@example.org/": "curl",
+    "https://me:hunter2@example.org/": "command",
+    "sh -c 'login hunter2'": "sh",
+}
+
+
+def test_a_history_keeps_no_argument_and_tells_commands_apart(tmp_path):
+    times = {command: i + 1 for i, command in enumerate(SECRET_COMMANDS)}
+    table = tmp_path / "table.csv"
+    table.write_text(
+        "command,mean,stddev,parameter_key,parameter_wait_ms\n"
+        + "".join(f"{command},{time},0.1,hunter2,31337\n" for command, time in times.items())
+    )
+    document = hyperfine(tmp_path / "runs.json", times, parameters={"key": "hunter2"})
+    report("convert", document, "-o", tmp_path / "converted.pb")
+    history = tmp_path / "history"
+    for commit, results in enumerate((table, document, tmp_path / "converted.pb")):
+        report("bench", "add", history, results, "--commit", commit)
+    assert b"hunter2" not in stored(history)
+    assert b"/home/me" not in stored(history)
+    series = report("bench", "history", history)["series"]
+    assert [(row["name"].split(" #")[0], row["commits"]) for row in series] == [
+        (program, 3) for program in SECRET_COMMANDS.values()
+    ]
+    assert report("bench", "add", history, document, "--commit", 2)["added"] == []
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "name,value\ntrain --key hunter2,1\n",
+        "name,value\nget[https://me:hunter2@example.org],1\n",
+        "name,value,pw,api_key,args\na,1,hunter2,hunter2,hunter2\n",
+        "name,flags,time\na,--key=hunter2,1\na,--key=hunter22,2\n",
+        "command,time,error\nlogin hunter2,1,no user hunter2\n",
+        '{"name": "a", "value": 1, "args": {"model": "hunter2"}, "env": {"K": "hunter2"}}',
+        '{"endpoint": "hunter2", "benchmarks": [{"name": "a", "value": 1}]}',
+    ],
+)
+def test_arguments_stay_out_wherever_they_stand(tmp_path, table):
+    report("bench", "add", tmp_path, "-", "--commit", "c", input=table.encode())
+    assert b"hunter2" not in stored(tmp_path)
+
+
+def test_a_saved_failure_does_not_quote_the_command(tmp_path):
+    script = "echo no user hunter2 >&2; exit 4"
+    result = report("bench", "run", "-n", 1, "--save", tmp_path, script, status=1)
+    assert "hunter2" in result.message("failed_result")
+    assert b"hunter2" not in stored(tmp_path)
+
+
+def test_a_series_that_was_filed_under_its_whole_command_goes_on(tmp_path):
+    command, history = "sort --key 2 data", tmp_path / "history"
+    history.mkdir()
+    entries = {"entry": [{"name": command, "wall_time": time} for time in steady(1)]}
+    filed = message_class("TestResults")(commit_id={"hash": "old"}, entries=entries)
+    (history / "00000001-old-0123456789abcdef-0.results.pb").write_bytes(filed.SerializeToString())
+    for commit, time in (("old", 1), ("new", 1.001)):
+        results = hyperfine(tmp_path / "runs.json", {command: time})
+        added = report("bench", "add", history, results, "--commit", commit)["added"]
+        assert len(added) == (commit == "new")
+    assert [row["commits"] for row in report("bench", "history", history)["series"]] == [2]
+    slower = hyperfine(tmp_path / "runs.json", {command: 1.3})
+    for commit in ("old", "new"):
+        compare = ("bench", "compare", history, slower, "--base-commit", commit, "--match", "key")
+        report(*compare, "--fail-above", "3%", status=1)
+        report(*compare, "--fail-above", "3%", "--threshold", f"{command}=50%")
+
+
+def test_the_digest_of_a_command_never_changes(tmp_path):
+    results = hyperfine(tmp_path / "runs.json", {"sleep 1": 1})
+    report("bench", "add", tmp_path / "history", results, "--commit", "c")
+    assert b"sleep #07d2bce62b" in stored(tmp_path / "history")
+
+
+def test_a_trace_is_added_in_any_form(tmp_path):
+    packed = ROOT / "samples" / "train.json.gz"
+    plain = gzip.decompress(packed.read_bytes())
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder" / "train.json").write_bytes(plain)
+    (tmp_path / "wide.txt").write_bytes(plain.decode().encode("utf-16"))
+    for commit, given in enumerate((packed, tmp_path / "folder", tmp_path / "wide.txt", "-")):
+        report("bench", "add", tmp_path / "history", given, "--commit", commit, input=plain)
+    step = report("bench", "history", tmp_path / "history")["series"][0]
+    assert (step["name"], step["commits"], len(set(step["values"]))) == ("ProfilerStep", 4, 1)

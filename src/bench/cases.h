@@ -1,37 +1,39 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "xplainer/test_log.pb.h"
+#include "bench/settings.h"
 
 // A sweep runs one benchmark at several sizes or settings. Each is a case, and no repeat of
 // another.
 namespace xplainer::bench {
 
-struct Parameter {
+// Repeats with a counter that happens to flicker evenly do not differ by so much.
+inline constexpr double kClearRatio = 1.25;
+
+// One result, or several that are alike in all their parameters.
+struct Observation {
   std::string name;
-  std::string value;
-};
-
-struct Case {
-  pb::BenchmarkEntry entry;
   std::vector<Parameter> parameters;
-  // Only what varies within a group, such as a commit, makes cases.
-  std::string group;
-  std::size_t origin = 0;  // For the caller.
+  std::vector<std::pair<std::string, double>> measures;  // Those of known direction, by metric.
+  // Only what varies within a group, such as a commit or a side, makes cases.
+  std::size_t group = 0;
+  std::size_t file = 0;
+  std::size_t repeats = 1;
+  bool failed = false;  // So it may lack parameters that it ran with.
+
+  // The name with the parameters: "gemm/M=1024".
+  std::string FullName() const;
+  // Moves the parameters from the entry's metrics and extras into its name.
+  void Rename(pb::BenchmarkEntry& entry) const;
 };
 
-// Whether a column, metric or extra of this name is a setting, as "batch_size" and "dtype" are.
-bool IsParameterName(std::string_view name);
-
-// Those of the entry's metrics and extras that have such a name.
-std::vector<Parameter> ParametersOf(const pb::BenchmarkEntry& entry);
-
-// Moves the parameters that vary within a name into it: "gemm" becomes "gemm/M=1024".
-void NameCases(std::deque<Case>& cases);
+// Leaves each only the parameters that tell the cases of its name apart.
+void FindCases(std::vector<Observation>& observations);
+// The same where all are known to be parameters, and only those that state two values count.
+void KeepVarying(std::vector<Observation>& observations);
 
 }  // namespace xplainer::bench

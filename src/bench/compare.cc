@@ -105,7 +105,22 @@ struct Pair {
   }
   bool gates() const { return series().direction != Direction::kUnknown; }
 
+  // Memory may be 0, which has no logarithm.
+  bool has_zero() const {
+    return gates() && same_unit() && std::ranges::any_of(sides, [](const Sample& side) {
+             return std::ranges::count(side.series->values, 0.0) > 0;
+           });
+  }
+
   void Measure() {
+    if (has_zero()) {
+      for (Sample& side : sides) {
+        const std::vector<double>& values = side.series->values;
+        if (!values.empty()) side.centre = stats::Mean(values);
+        if (side.centre > 0 && series().quantity == Quantity::kAllocations) side.MeasureMean();
+      }
+      return;
+    }
     if (series().spread || sides[1].series->spread) {
       one_process = true;
       for (Sample& side : sides) side.MeasureMean();
@@ -132,7 +147,8 @@ class Comparison {
     evidence.missing = MissingData();
     std::vector<const Pair*> gated;
     for (const Pair& pair : pairs_) {
-      if (!pair.gates() || !pair.has_ratio()) continue;
+      if (!pair.gates() || !(pair.has_ratio() || pair.judgement.verdict == Verdict::kSlower))
+        continue;
       gated.push_back(&pair);
       evidence.rows.push_back(pair.judgement);
     }
@@ -195,10 +211,24 @@ class Comparison {
     }
   }
 
+  // Allocations that start or cease are beyond any threshold. Returns false if neither is shown.
+  static bool JudgeAgainstZero(Pair& pair) {
+    const auto& [base, candidate] = pair.sides;
+    if (pair.series().quantity != Quantity::kAllocations || !base.centre || !candidate.centre)
+      return false;
+    const std::vector<double>& values = candidate.series->values;
+    const bool ceased = *candidate.centre == 0;
+    if (!ceased && (values.size() < 2 || std::ranges::min(values) == 0)) return false;
+    pair.judgement.verdict = stats::VerdictOfChange(ceased ? -1 : 1, pair.series().direction);
+    if (ceased) pair.judgement.change = -1;
+    return true;
+  }
+
   void JudgeRows() {
     ParallelFor(pairs_.size(), [&](std::size_t i) { pairs_[i].Measure(); });
     std::vector<stats::Trial> trials;
     std::vector<std::string> no_ratio;
+    std::vector<std::string> unmeasured;
     std::array<std::vector<std::string>, 2> unlike;  // Of those that do not gate, and that do.
     for (Pair& pair : pairs_) {
       const auto& [base, candidate] = pair.sides;
@@ -211,6 +241,8 @@ class Comparison {
             "{} in '{}' and '{}'", Label(pair), base.series->unit, candidate.series->unit));
       } else if (base.centre && base.centre == candidate.centre && !pair.incomplete()) {
         pair.judgement = {.verdict = Verdict::kUnchanged, .change = 0};
+      } else if (pair.has_zero() && !pair.incomplete()) {
+        if (!JudgeAgainstZero(pair)) unmeasured.push_back(Label(pair));
       } else if (!pair.incomplete()) {
         no_ratio.push_back(Label(pair));
       }
@@ -222,18 +254,22 @@ class Comparison {
     }
     if (!unlike[0].empty()) findings_.Info("mixed_units", "the sides have " + Listed(unlike[0]));
     if (!unlike[1].empty()) findings_.Fail("mixed_units", "the sides have " + Listed(unlike[1]));
+    if (!unmeasured.empty())
+      findings_.Fail("zero_result", "only some results are zero for " + Listed(unmeasured));
     if (!no_ratio.empty()) {
       findings_.Warn("no_ratio", "zero or negative values give no ratio for " + Listed(no_ratio));
     }
   }
 
-  // Each benchmark counts once, by its wall time if it has one.
+  // Each benchmark counts once, by its wall time if it has one, and by memory if it has nothing
+  // else.
   stats::Judgement JudgeOverall() {
     for (const Pair& pair : pairs_) {
       if (!pair.gates() || !pair.has_ratio()) continue;
       if (leads_.empty() || leads_.back()->benchmark != pair.benchmark) {
         leads_.push_back(&pair);
-      } else if (pair.series().metric == kWallTime) {
+      } else if (pair.series().metric == kWallTime || (IsMemory(leads_.back()->series().quantity) &&
+                                                       !IsMemory(pair.series().quantity))) {
         leads_.back() = &pair;
       }
     }
@@ -399,8 +435,7 @@ class Comparison {
 }  // namespace
 
 Report Compare(Suite& base, Suite& candidate, const stats::Policy& policy, Findings& findings) {
-  base.SettleNames();
-  candidate.SettleNames();
+  Suite::SettleNames({&base, &candidate});
   base.ExcuseSkipsOf(candidate);
   std::array<Findings, 2> own;
   ParallelFor(2, [&](std::size_t side) {

@@ -316,7 +316,7 @@ void ShowNumbers(const Layout& layout, const std::string& file, Notation& notati
   ForEachDataRow(layout, file, [&](const Cells& cells, std::size_t line) {
     for (std::size_t i = 0; i < cells.size(); ++i) {
       const Heading& heading = layout.headings[i];
-      if (heading.holds_numbers() && (!has_value || heading.role != Heading::Role::kOther)) {
+      if (heading.holds_numbers() && (!has_value || heading.counts_beside_value())) {
         notation.See(cells[i], line);
       }
     }

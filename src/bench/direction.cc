@@ -45,7 +45,9 @@ bool IsRate(std::string_view words) {
            Contains(ended, "_per_" + std::string(time) + "_per_");
   });
   return per_time || EndsWithAny(words, {"_hz", "_gbps", "_mbps", "_bandwidth"}) ||
-         HasAnyWord(words, "throughput goodput qps rps fps tflops gflops mfu hfu busbw algbw");
+         HasAnyWord(words,
+                    "throughput goodput qps rps fps tflops gflops mfu hfu busbw algbw speedup") ||
+         Contains(ended, "_speed_up_");
 }
 
 // A time for each of something, as "ms/token" is, counts too.
@@ -53,7 +55,24 @@ bool IsTime(std::string_view words) {
   return EndsWithAny(words.substr(0, words.find("_per_")),
                      {"_time", "_time_s", "_runtime", "_duration", "_duration_s", "_seconds",
                       "_sec", "_ms", "_us", "_ns"}) ||
-         Contains(words, "_time_to_") || HasAnyWord(words, "latency ttft tpot itl");
+         Contains(words, "_time_to_") || HasAnyWord(words, "latency ttft tpot itl slowdown");
+}
+
+// What a job uses, as opposed to what a machine has, what it was allowed, or a change of either.
+Quantity MemoryIn(std::string_view words) {
+  if (HasAnyWord(words,
+                 "free available avail capacity limit budget fraction frac utilization util clock "
+                 "freq speed bw saved saving savings reduction growth delta diff efficiency "
+                 "efficient hit hits type format pin pinned id ratio") ||
+      (HasAnyWord(words, "total size") && !HasAnyWord(words, "peak max used allocated"))) {
+    return Quantity::kUnknown;
+  }
+  if (words.ends_with("_b_per_op") || HasAnyWord(words, "allocs allocations mallocs"))
+    return Quantity::kAllocations;
+  const bool bytes = HasAnyWord(words, "b bytes kb kib mb mib gb gib");
+  const bool memory = HasAnyWord(words, "memory mem vram hbm rss maxrss heap footprint") ||
+                      (bytes && HasAnyWord(words, "peak used alloc allocated allocator reserved"));
+  return memory ? Quantity::kMemory : Quantity::kUnknown;
 }
 
 }  // namespace
@@ -76,24 +95,31 @@ std::string AsWords(std::string_view text) {
   return Lower(spaced);
 }
 
-stats::Direction DirectionOf(std::string_view metric, std::string_view unit) {
-  if (unit == kSeconds || metric == kWallTime || metric == kCpuTime) {
-    return stats::Direction::kLowerIsBetter;
-  }
+Quantity QuantityOf(std::string_view metric, std::string_view unit) {
+  if (unit == kSeconds || metric == kWallTime || metric == kCpuTime) return Quantity::kTime;
   const std::string words = AsWords(metric);
   const std::string_view name = WithoutStatistic(words);
-  if (IsRate(AsWords(unit))) return stats::Direction::kHigherIsBetter;
-  if (UnitsPerSecond(unit.substr(0, unit.find('/')))) return stats::Direction::kLowerIsBetter;
-  if (IsAside(name)) return stats::Direction::kUnknown;
+  const std::string unit_words = AsWords(unit);
+  if (IsRate(unit_words)) return Quantity::kRate;
+  if (UnitsPerSecond(unit.substr(0, unit.find('/')))) return Quantity::kTime;
+  if (IsAside(name)) return Quantity::kUnknown;
   // The end of a name says most, as in "throughput_test_time".
   const bool timed = IsTime(name.substr(name.rfind('_'))) && !Contains(name, "_per_");
-  if (!timed && IsRate(name)) return stats::Direction::kHigherIsBetter;
-  return IsTime(name) ? stats::Direction::kLowerIsBetter : stats::Direction::kUnknown;
+  if (!timed && IsRate(name)) return Quantity::kRate;
+  if (IsTime(name)) return Quantity::kTime;
+  return MemoryIn(unit.empty() ? words : words + unit_words);
+}
+
+stats::Direction DirectionOf(Quantity quantity) {
+  if (quantity == Quantity::kUnknown) return stats::Direction::kUnknown;
+  return quantity == Quantity::kRate ? stats::Direction::kHigherIsBetter
+                                     : stats::Direction::kLowerIsBetter;
 }
 
 bool IsStandardMetric(std::string_view metric) {
   return metric == kWallTime || metric == kCpuTime || metric == kThroughput ||
-         metric == "items_per_second" || metric == "bytes_per_second";
+         metric == "items_per_second" || metric == "bytes_per_second" || metric == "B/op" ||
+         metric == "allocs/op";
 }
 
 }  // namespace xplainer::bench

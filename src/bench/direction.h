@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -10,8 +11,23 @@ namespace xplainer::bench {
 // "Tokens/s" is "_tokens_per_s", and "StepTime" "_step_time".
 std::string AsWords(std::string_view text);
 
-// What a metric's name and unit say of it: a time should be low, and a rate high.
-stats::Direction DirectionOf(std::string_view metric, std::string_view unit);
+enum class Quantity : std::uint8_t {
+  kUnknown,
+  kTime,
+  kRate,         // Or a speedup.
+  kMemory,       // In use, so that 0 means that it was not measured.
+  kAllocations,  // Their number or bytes for each operation, which may well be 0.
+};
+
+// What a metric's name and unit say that it is.
+Quantity QuantityOf(std::string_view metric, std::string_view unit);
+
+inline bool IsMemory(Quantity quantity) {
+  return quantity == Quantity::kMemory || quantity == Quantity::kAllocations;
+}
+
+// A rate should be high, and the others low.
+stats::Direction DirectionOf(Quantity quantity);
 
 // Whether the harnesses themselves define this metric, so that its direction is no guess.
 bool IsStandardMetric(std::string_view metric);

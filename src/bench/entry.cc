@@ -60,6 +60,12 @@ void AddText(pb::BenchmarkEntry& entry, std::string_view key, std::string_view t
   (*entry.mutable_extras())[ValidUtf8(key)].set_string_value(ValidUtf8(text));
 }
 
+std::string_view UnitOf(const pb::BenchmarkEntry& entry, std::string_view metric) {
+  if (entry.extras().empty()) return "";
+  const auto found = entry.extras().find(std::string(kUnitKeyPrefix).append(metric));
+  return found == entry.extras().end() ? std::string_view() : found->second.string_value();
+}
+
 void AddSkip(pb::BenchmarkEntry& entry, std::string_view reason) {
   AddText(entry, kFailureKey, reason.empty() ? kSkippedKey : reason);
   AddText(entry, kSkippedKey, "true");

@@ -33,6 +33,12 @@ inline constexpr std::string_view kDeviationKey = "summary:stddev";
 // Followed by a metric's name, the extra that holds its unit.
 inline constexpr std::string_view kUnitKeyPrefix = "unit:";
 
+// Followed by a name, the extras that hold a command's parameter, and a cell that may be a setting.
+inline constexpr std::string_view kArgumentPrefix = "argument:";
+inline constexpr std::string_view kColumnPrefix = "column:";
+// The extra of an entry whose name is a command line.
+inline constexpr std::string_view kCommandKey = "named_by_command";
+
 // TestResults.name for the harnesses that make all of a file's repeats in one process.
 inline constexpr std::string_view kGoogleBenchmark = "Google Benchmark";
 inline constexpr std::string_view kPytestBenchmark = "pytest-benchmark";
@@ -55,6 +61,8 @@ void SetName(pb::BenchmarkEntry& entry, std::string_view name);
 void AddMeasure(pb::BenchmarkEntry& entry, std::string_view metric, double value,
                 std::string_view unit = {});
 void AddText(pb::BenchmarkEntry& entry, std::string_view key, std::string_view text);
+// Empty if the entry states none.
+std::string_view UnitOf(const pb::BenchmarkEntry& entry, std::string_view metric);
 void AddSkip(pb::BenchmarkEntry& entry, std::string_view reason);
 // The mean is the wall time. It stands alone unless the rest is known, of two rounds or more.
 void AddSummary(pb::BenchmarkEntry& entry, double mean_s, double deviation_s, double rounds);

@@ -1,11 +1,13 @@
 #include "bench/go_results.h"
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "base/strings.h"
 #include "base/unicode.h"
 #include "bench/rows.h"
+#include "bench/settings.h"
 #include "xplainer/test_log.pb.h"
 
 namespace xplainer::bench {
@@ -69,12 +71,17 @@ bool ReadGoResults(std::string_view text, const EntryVisitor& visit, pb::TestRes
     return false;
   }
   header.set_name(std::string(kGoTest));
-  std::string_view package;
+  // A line such as "pkg: a/b" or "model: small" holds for the results below it.
+  std::map<std::string, std::string_view> settings;
   pb::BenchmarkEntry entry;
   for (const std::string_view line : lines) {
     const GoLine words = Words(line);
     if (words.size() < 2) continue;
-    if (words[0] == "pkg:") package = words[1];
+    if (const std::string_view key = words[0].substr(0, words[0].size() - 1);
+        words[0].ends_with(':') && line.starts_with(key) && !Contains(key, ".") &&
+        KindOfKey(key) < KeyKind::kUnclear) {
+      settings[Lower(key)] = Trim(line.substr(words[0].size()));
+    }
     if (words[0] == "cpu:") {
       header.mutable_machine_configuration()->mutable_cpu_info()->set_cpu_info(
           ValidUtf8(Trim(line.substr(line.find(':') + 1))));
@@ -86,8 +93,7 @@ bool ReadGoResults(std::string_view text, const EntryVisitor& visit, pb::TestRes
     } else if (!ReadGoFailure(words, entry)) {
       continue;
     }
-    // As a parameter, it keeps apart the benchmarks of one name in two packages.
-    if (!package.empty()) AddText(entry, "pkg", package);
+    for (const auto& [key, value] : settings) AddText(entry, key, value);
     visit(entry);
   }
   return true;

@@ -11,10 +11,12 @@
 #include <set>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "base/strings.h"
 #include "base/unicode.h"
 #include "bench/private_data.h"
+#include "bench/sealed.h"
 #include "table/columns.h"
 #include "xplainer/test_log.pb.h"
 
@@ -50,8 +52,12 @@ std::vector<std::uint64_t> EntryDigests(pb::TestResults& results) {
   results.clear_entries();
   const std::uint64_t header = DigestOf(results, 0);
   std::vector<std::uint64_t> digests;
-  for (const pb::BenchmarkEntry& entry : entries.entry())
+  for (pb::BenchmarkEntry& entry : *entries.mutable_entry()) {
+    // Whether or not it was filed with its name sealed.
+    std::string name = std::exchange(*entry.mutable_name(), DigestOfText(entry.name()));
     digests.push_back(DigestOf(entry, header));
+    entry.set_name(std::move(name));
+  }
   *results.mutable_entries() = std::move(entries);
   return digests;
 }
@@ -143,6 +149,11 @@ std::vector<pb::TestResults> NewResults(const std::vector<Input>& inputs, const 
     }
   });
   for (const Input& input : inputs) ReadResults(input, sink, findings, stop);
+  // A history must not hold a part of a commit's results as if it were all.
+  for (const Finding& finding : findings.list()) {
+    if (finding.code == kSkippedFiles && finding.severity == Severity::kError)
+      throw InputError(finding.message + ". Nothing was added");
+  }
   if (!runs[0].has_entries()) runs.erase(runs.begin());
   if (!repeated.empty()) {
     findings.Info("already_filed", fmt::format("the commit has the results of {} already, and "
@@ -248,9 +259,8 @@ Report AddToHistory(const std::string& history, const std::vector<Input>& inputs
   return {{std::move(added)}, findings.list()};
 }
 
-bool HoldsResultsOf(Suite& filed, Suite& candidate) {
-  filed.SettleNames();
-  candidate.SettleNames();
+bool HoldsResultsOf(Suite filed, Suite candidate) {
+  Suite::SettleNames({&filed, &candidate});
   const auto sorted = [](const Series& series) {
     // As bits, since a value may not be a number.
     std::vector<std::uint64_t> bits(series.values.size());
@@ -273,8 +283,8 @@ bool HoldsResultsOf(Suite& filed, Suite& candidate) {
   return any;
 }
 
-bool ReadCommit(const Input& history, const std::string& commit, Suite& candidate, Suite& base,
-                Findings& findings, const std::stop_token& stop) {
+bool ReadCommit(const Input& history, const std::string& commit, const Suite& candidate,
+                Suite& base, Findings& findings, const std::stop_token& stop) {
   Catalogue catalogue;
   ReadResults(history, catalogue, findings, stop);
   const std::vector<std::string> commits = CommitsOf(history.path, catalogue.origins());
@@ -284,7 +294,7 @@ bool ReadCommit(const Input& history, const std::string& commit, Suite& candidat
     if (origin.commit == chosen)
       ReadResults(history.bytes ? history : Input{origin.file}, filed, findings, stop);
   }
-  const bool own = HoldsResultsOf(filed, candidate);
+  const bool own = HoldsResultsOf(std::move(filed), candidate);
   const bool steps_back = own && commit == kLatest && commits.size() > 1;
   if (steps_back) {
     chosen = commits[commits.size() - 2];

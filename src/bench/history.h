@@ -24,13 +24,13 @@ Report AddToHistory(const std::string& history, const std::vector<Input>& inputs
 std::optional<std::uint64_t> SequenceOf(const std::string& file);
 
 // Whether the candidate's results are among those filed, to the last digit. Neither is finished.
-bool HoldsResultsOf(Suite& filed, Suite& candidate);
+bool HoldsResultsOf(Suite filed, Suite candidate);
 
 // Adds the results of a commit, or of the only one that starts so, to `base`. "latest" is the last
 // commit added, or the one before if that holds the candidate's results. Where it ran on several
 // machines, takes those most like the candidate's. Returns false if they are the candidate's own.
-bool ReadCommit(const Input& history, const std::string& commit, Suite& candidate, Suite& base,
-                Findings& findings, const std::stop_token& stop);
+bool ReadCommit(const Input& history, const std::string& commit, const Suite& candidate,
+                Suite& base, Findings& findings, const std::stop_token& stop);
 
 // The places of a history's files, in the order of their adding.
 std::vector<std::size_t> InOrderAdded(const std::vector<Origin>& origins);

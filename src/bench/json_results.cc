@@ -11,6 +11,7 @@
 
 #include "base/strings.h"
 #include "bench/rows.h"
+#include "bench/settings.h"
 #include "message/read.h"
 #include "xplainer/test_log.pb.h"
 
@@ -107,6 +108,27 @@ std::string_view FieldText(std::string_view key, json::value& value) {
   return Trim(text);
 }
 
+// Calls visit(path, text) for the scalars in an object, and in the objects right in that.
+template <class Visit>
+void ForEachNested(std::string_view key, json::value& object, Visit visit) {
+  ForEachMember(object, [&](std::string_view inner, json::value& member) {
+    const std::string path = fmt::format("{}.{}", key, inner);
+    if (Opening(member) != '{') return visit(path, FieldText(inner, member));
+    ForEachMember(member, [&](std::string_view leaf, json::value& value) {
+      visit(fmt::format("{}.{}", path, leaf), FieldText(leaf, value));
+    });
+  });
+}
+
+// What --benchmark_context added to Google Benchmark's own.
+bool IsUsersContext(std::string_view key) {
+  static const std::vector<std::string_view> own = Words(
+      "date host_name executable num_cpus mhz_per_cpu cpu_scaling_enabled aslr_enabled "
+      "library_version library_build_type json_schema_version");
+  return !key.starts_with("caches.") && !key.starts_with("load_avg.") &&
+         std::ranges::count(own, key) == 0;
+}
+
 bool IsHyperfine(std::string_view text) {
   return Contains(text, R"("command")") && Contains(text, R"("stddev")");
 }
@@ -126,6 +148,8 @@ struct Timings {
   double mean = NAN;
   double deviation = NAN;
   double rounds = 1;
+  // The extras of each entry.
+  pb::BenchmarkEntry common;
 };
 
 class JsonReader {
@@ -168,12 +192,44 @@ class JsonReader {
     if (!rows_.harness().empty()) header_.set_name(std::string(rows_.harness()));
     if (facts_.contains("context.date")) header_.set_name(std::string(kGoogleBenchmark));
     if (!facts_.empty()) DescribeRun(facts_, header_);
+    AddFileSettings();
     return form_;
   }
 
  private:
+  // What a file says once for all its rows is kept as the run's arguments.
+  void AddFileSettings() {
+    constexpr std::string_view kContext = "context.";
+    if (form_ == JsonForm::kTensorFlow || header_.name() == kPytestBenchmark) return;
+    for (const auto& [path, text] : facts_) {
+      if (path.starts_with(kContext) && IsUsersContext(path.substr(kContext.size())))
+        file_settings_[path.substr(kContext.size())] = text;
+    }
+    for (const auto& [key, text] : file_settings_) {
+      if (text.empty() || KindOfKey(key) > KeyKind::kUnclear || IsMomentOrId(text)) continue;
+      header_.mutable_run_configuration()->add_argument(fmt::format("--{}={}", key, text));
+    }
+  }
+
+  // Gives a member to the current row, and returns its text. `also` gets what the row does.
+  template <class Visit>
+  std::string_view ReadField(std::string_view key, json::value& value, Visit also) {
+    if (Opening(value) == '{' && !IsParameterName(key)) {
+      ForEachNested(key, value, [&](const std::string& path, std::string_view text) {
+        rows_.NestedField(path, text);
+        also(path, text);
+      });
+      return "";
+    }
+    const std::string_view text = FieldText(key, value);
+    rows_.Field(key, text);
+    also(key, text);
+    return text;
+  }
+
   void ReadObject(json::document& document, std::string_view part) {
     bool is_row = true;
+    std::vector<std::pair<std::string, std::string_view>> members;
     std::string rest;  // A TestResults without its entries, which protobuf reads 10 times slower.
     ForEachMember(document, [&](std::string_view key, json::value& value) {
       const char* begin = value.raw_json_token().data();
@@ -198,11 +254,14 @@ class JsonReader {
         const char* end = document.current_location();
         rest = std::string(part.begin(), begin) + "{}" + std::string(end, part.end());
         is_row = false;
-      } else if (is_row) {
-        rows_.Field(key, FieldText(key, value));
+      } else if (form_ != JsonForm::kTensorFlow) {
+        ReadField(key, value, [&](std::string_view path, std::string_view text) {
+          members.emplace_back(path, text);
+        });
         has_figure_ = has_figure_ || IsFigure(key);
       }
     });
+    if (!is_row) file_settings_.insert(members.begin(), members.end());
     if (!rest.empty()) {
       message::Parse(rest, file_, header_, findings_, message::UnknownNames::kSkip);
     }
@@ -212,19 +271,24 @@ class JsonReader {
 
   static bool IsFigure(std::string_view key) {
     const Heading heading(key);
+    // A machine's description states its memory too.
+    if (IsMemory(heading.quantity)) return Contains(Lower(key), "peak");
     return heading.directed || heading.role == Heading::Role::kFailure;
   }
 
   void EndRow() {
     ++rows_read_;
     if (has_figure_ && rows_.EndRow()) return;
-    if (!has_figure_) {
+    if (!has_figure_ && !has_entries_) {
       throw ForeignFile(fmt::format(
           "{}: this JSON is not benchmark results; give TensorFlow's, Google Benchmark's, "
           "pytest-benchmark's or hyperfine's, or rows with a \"name\" and a \"value\"",
           file_));
     }
-    throw InputError(fmt::format("{}: row {} has no name; give every row one", file_, rows_read_));
+    const std::string message =
+        fmt::format("{}: row {} has no name; give every row one", file_, rows_read_);
+    if (rows_read_ == 1 && !has_entries_) throw ForeignFile(message);
+    throw InputError(message);
   }
 
   void ReadRow(json::value& row) {
@@ -233,21 +297,27 @@ class JsonReader {
     std::string_view name;
     std::string_view full_name;
     std::optional<Timings> pytest;
+    std::vector<std::pair<std::string, std::string_view>> extra_info;
     ForEachMember(row, [&](std::string_view key, json::value& value) {
+      // pytest-benchmark's own say only how it measured.
+      if (!full_name.empty() && key == "options") return;
       if (key == "stats" && Opening(value) == '{') {
         pytest.emplace();
         ForEachMember(value, [&](auto inner, json::value& figure) { pytest->Read(inner, figure); });
         return;
       }
-      const std::string_view text = FieldText(key, value);
+      const std::string_view text =
+          ReadField(key, value, [&](std::string_view path, std::string_view cell) {
+            if (key == "extra_info") extra_info.emplace_back(path.substr(path.find('.') + 1), cell);
+          });
       if (key == "name") name = text;
       if (key == "fullname") full_name = text;
-      rows_.Field(key, text);
       has_figure_ = has_figure_ || IsFigure(key);
     });
     if (!pytest) return EndRow();
     rows_.DropRow();
     header_.set_name(std::string(kPytestBenchmark));
+    for (const auto& [key, text] : extra_info) AddPossibleSetting(pytest->common, key, text);
     VisitTimings(full_name.empty() ? name : full_name, *pytest, {});
   }
 
@@ -260,8 +330,14 @@ class JsonReader {
       if (key == "command") command = Scalar(value);
       if (key == "exit_codes")
         ForEachElement(value, [&](json::value& code) { exit_codes.push_back(Scalar(code)); });
+      if (key == "parameters" && Opening(value) == '{') {
+        ForEachMember(value, [&](std::string_view name, json::value& given) {
+          AddArgument(timings.common, name, Scalar(given));
+        });
+      }
       timings.Read(key, value);
     });
+    AddText(timings.common, kCommandKey, "true");
     ++rows_read_;
     if (command.empty())
       throw InputError(fmt::format("{}: result {} has no command", file_, rows_read_));
@@ -270,8 +346,10 @@ class JsonReader {
 
   void VisitTimings(std::string_view name, const Timings& timings,
                     const std::vector<std::string_view>& exit_codes) {
+    has_entries_ = true;
+    const bool plain = timings.common.extras().empty();
     for (std::size_t i = 0; i < std::max<std::size_t>(timings.each.size(), 1); ++i) {
-      entry_.Clear();
+      plain ? entry_.Clear() : entry_.CopyFrom(timings.common);
       SetName(entry_, name);
       if (i < exit_codes.size() && ParseReal(exit_codes[i]) != 0.0) {
         AddText(entry_, kFailureKey,
@@ -294,6 +372,7 @@ class JsonReader {
 
   void ReadEntry(json::value& object) {
     reached_ = object.raw_json_token().data();
+    has_entries_ = true;
     entry_.Clear();
     ForEachMember(object, [&](std::string_view key, json::value& value) {
       if (key == "name") {
@@ -357,11 +436,13 @@ class JsonReader {
   json::parser parser_;
   pb::BenchmarkEntry entry_;
   Facts facts_;
+  Facts file_settings_;
   std::set<std::string> unknown_;
   JsonForm form_ = JsonForm::kOther;
   const char* reached_ = nullptr;
   std::size_t rows_read_ = 0;
-  bool has_figure_ = false;  // Whether anything so far marks the file as benchmark results.
+  bool has_entries_ = false;  // Other than rows.
+  bool has_figure_ = false;   // Whether anything so far marks the file as benchmark results.
 };
 
 // In JSON Lines the first line is a whole object, and the next one opens another.

@@ -1,12 +1,17 @@
 #include "bench/private_data.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <re2/re2.h>
 
 #include <algorithm>
 #include <string>
 #include <vector>
 
+#include "base/strings.h"
 #include "bench/direction.h"
+#include "bench/sealed.h"
+#include "bench/settings.h"
 #include "xplainer/test_log.pb.h"
 
 namespace xplainer::bench {
@@ -20,9 +25,46 @@ void DropUuids(std::string& text) {
 
 bool NamesPrivateData(const std::string& key) {
   static const re2::RE2 words(
-      "_(uuids?|serial(_?(no|num|number|id|identifier)s?)?|args|argv|arguments?|cmd|cmdline|"
-      "command(_?line)?)$|^_(env|environ|environment|envvars)(_|$)");
-  return re2::RE2::PartialMatch(AsWords(key), words);
+      "_(uuids?|serial(_?(no|num|number|id|identifier)s?)?)$|"
+      "^_(env|environ|environment|envvars)(_|$)");
+  return re2::RE2::PartialMatch(AsWords(key), words) || IsSecretName(key);
+}
+
+// What a program says when it fails often quotes its arguments.
+std::string CleanFailure(const std::string& message, bool of_command) {
+  static const re2::RE2 ending(R"(^(exit status \d+|signal \d+|a signal))");
+  std::string start;
+  if (re2::RE2::PartialMatch(message, ending, &start)) return start;
+  return of_command || HoldsArguments(message) ? "failed" : message;
+}
+
+// Whether only a digest of this extra may be kept.
+bool MaySpellSecret(const std::string& key, const std::string& text) {
+  return key.starts_with(kArgumentPrefix) || IsArgumentsName(key) || HoldsArguments(text) ||
+         (key.starts_with(kColumnPrefix) && !ParseNumber<double>(text));
+}
+
+void SealFlags(google::protobuf::RepeatedPtrField<std::string>& flags) {
+  if (flags.empty()) return;
+  std::string digest = DigestOfText(fmt::to_string(fmt::join(flags, " ")));
+  flags.Clear();
+  *flags.Add() = std::move(digest);
+}
+
+// The arguments that may be settings stay as digests, so that unlike runs stay apart.
+void CleanHeader(pb::TestResults& results) {
+  const std::vector<Parameter> arguments = ArgumentsOf(results);
+  results.clear_run_configuration();
+  for (const Parameter& argument : arguments) {
+    results.mutable_run_configuration()->add_argument(
+        fmt::format("--{}={}", argument.name, DigestOfText(argument.value)));
+  }
+  if (results.has_build_configuration()) {
+    SealFlags(*results.mutable_build_configuration()->mutable_cc_flags());
+    SealFlags(*results.mutable_build_configuration()->mutable_opts());
+  }
+  if (HoldsArguments(results.target())) results.set_target(SealCommand(results.target()));
+  if (HoldsArguments(results.name())) results.set_name(SealCommand(results.name()));
 }
 
 void CleanMachine(pb::MachineConfiguration& machine) {
@@ -45,11 +87,20 @@ void CleanMachine(pb::MachineConfiguration& machine) {
 }
 
 void CleanEntry(pb::BenchmarkEntry& entry) {
+  const bool of_command = entry.mutable_extras()->erase(std::string(kCommandKey)) > 0;
+  if (of_command || HoldsArguments(entry.name())) entry.set_name(SealCommand(entry.name()));
   std::vector<std::string> keys;
   for (auto& [key, extra] : *entry.mutable_extras()) {
-    if (!extra.has_string_value()) continue;
-    DropUuids(*extra.mutable_string_value());
-    if (NamesPrivateData(key)) keys.push_back(key);
+    if (!extra.has_string_value() || key.starts_with(kUnitKeyPrefix)) continue;
+    std::string& text = *extra.mutable_string_value();
+    if (key == kFailureKey) {
+      text = CleanFailure(text, of_command);
+    } else if (!key.starts_with(kArgumentPrefix) && NamesPrivateData(key)) {
+      keys.push_back(key);
+    } else if (MaySpellSecret(key, text)) {
+      text = DigestOfText(text);
+    }
+    DropUuids(text);
   }
   for (const std::string& key : keys) entry.mutable_extras()->erase(key);
   // A column of serial numbers reads as a metric.
@@ -65,14 +116,14 @@ void CleanEntry(pb::BenchmarkEntry& entry) {
 
 void DropPrivateData(pb::TestResults& results, Findings& findings) {
   const std::size_t size = results.ByteSizeLong();
-  results.clear_run_configuration();
+  CleanHeader(results);
   if (results.has_machine_configuration()) CleanMachine(*results.mutable_machine_configuration());
   for (int i = 0; i < results.entries().entry_size(); ++i)
     CleanEntry(*results.mutable_entries()->mutable_entry(i));
   if (results.ByteSizeLong() == size) return;
   findings.Info("environment_dropped",
                 "arguments, environment variables, serial numbers and GPU UUIDs may be private, "
-                "and were left out of the saved results");
+                "so the saved results have at most a digest of them");
 }
 
 }  // namespace xplainer::bench

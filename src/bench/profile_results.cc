@@ -18,7 +18,7 @@ void ReadProfileResults(const Input& profile, ResultSink& sink, Findings& findin
   analysis::Capture capture(profile::Job({profile}, {.stop = stop}), {});
   diff::RunRecord run = diff::RecordSteps(capture, analysis::Grouping::kScope);
   if (run.timings.empty()) {
-    throw InputError(fmt::format(
+    throw ForeignFile(fmt::format(
         "{}: this profile has no whole step to time; `xplainer steps` says why", profile.path));
   }
   for (Finding finding : run.findings.list()) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <deque>
 #include <filesystem>
+#include <set>
 
 #include "base/file.h"
 #include "base/parallel.h"
@@ -14,7 +15,9 @@
 #include "bench/csv_results.h"
 #include "bench/go_results.h"
 #include "bench/json_results.h"
+#include "bench/look_alikes.h"
 #include "bench/profile_results.h"
+#include "import/import.h"
 #include "job/folders.h"
 #include "message/read.h"
 #include "message/write.h"
@@ -132,6 +135,7 @@ std::vector<std::string> FilesUnder(const std::string& folder) {
 }
 
 bool IsProfile(std::string_view bytes) {
+  if (imports::IsTrace(bytes)) return true;
   const std::array types = {pb::XSpace::descriptor(), pb::BenchmarkEntries::descriptor(),
                             pb::TestResults::descriptor()};
   return message::FormOf(bytes) == message::Form::kBinary && message::HasControlBytes(bytes) &&
@@ -139,10 +143,8 @@ bool IsProfile(std::string_view bytes) {
 }
 
 // Throws ForeignFile only before it has added anything.
-void ReadFile(const Input& file, ResultSink& sink, Findings& findings,
+void ReadFile(const Input& file, const Source& source, ResultSink& sink, Findings& findings,
               const std::stop_token& stop) {
-  const auto opened = Source::Open(file, stop);
-  const Source& source = *opened;
   if (IsProfile(source.bytes())) {
     const bool piped = !file.bytes && !profile::CanReopen(file);
     return ReadProfileResults(
@@ -167,39 +169,130 @@ bool BelongsToProfile(const std::string& file) {
          name.ends_with(".profile-empty") || name.starts_with("events.out.tfevents.");
 }
 
+// A trace that the search of a folder finds, which also knows whose ranks belong together.
+bool IsFoundTrace(const std::string& file) {
+  if (!Contains(std::filesystem::path(file).filename().string(), ".json")) return false;
+  const auto raw = Source::OpenRaw({file});
+  return imports::IsTrace(
+      DecompressStart(raw->bytes(), DetectCompression(raw->bytes()), imports::kHeadBytes));
+}
+
+class FolderReader {
+ public:
+  FolderReader(const Input& folder, ResultSink& sink, Findings& findings,
+               const std::stop_token& stop)
+      : folder_(folder), sink_(sink), findings_(findings), stop_(stop) {}
+
+  void Read() {
+    std::vector<std::string> files = FilesUnder(folder_.path);
+    const bool has_profiles = ReadProfiles(files);
+    for (const std::string& file : files) {
+      CheckStop(stop_);
+      ReadOne(file);
+    }
+    // What stands where another run's results do is what a failed run left.
+    std::erase_if(foreign_, [&](const std::string& file) {
+      const bool of_run = patterns_.contains(RunPattern(file));
+      if (of_run) unread_.push_back(file);
+      return of_run;
+    });
+    if (!has_profiles && patterns_.empty()) {
+      throw ForeignFile(fmt::format("{}: this folder holds no benchmark results{}", folder_.path,
+                                    unread_.empty() ? "" : " in a known format"));
+    }
+    if (!unread_.empty()) {
+      findings_.Fail(std::string(kSkippedFiles),
+                     fmt::format("these look like results, but could not be read: {}; write them "
+                                 "in a known format, or move them out of the folder",
+                                 Listed(unread_)));
+    }
+    if (!foreign_.empty()) {
+      findings_.Warn(std::string(kSkippedFiles), "not benchmark results: " + Listed(foreign_));
+    }
+  }
+
+ private:
+  // Takes their files out of `files`, and returns whether there were any.
+  bool ReadProfiles(std::vector<std::string>& files) {
+    const bool named = std::ranges::any_of(files, IsProfileName);
+    std::vector<std::string> traces;
+    std::erase_if(files, [&](const std::string& file) {
+      if (named && BelongsToProfile(file)) return true;
+      if (!IsFoundTrace(file)) return false;
+      traces.push_back(file);
+      return true;
+    });
+    if (!named && traces.empty()) return false;
+    const std::vector<Input> profiles = profile::LogFolders(folder_);
+    try {
+      for (const Input& profile : profiles) ReadProfileResults(profile, sink_, findings_, stop_);
+    } catch (const ForeignFile&) {
+      // Beside results, a trace of something other than steps is no result itself.
+      if (named || profiles.size() > 1 || files.empty()) throw;
+      foreign_ = std::move(traces);
+      return false;
+    }
+    if (profiles.size() > 1) {
+      findings_.Info("profile_repeats",
+                     fmt::format("{}: each of its {} folders of profiles is a repeat", folder_.path,
+                                 profiles.size()));
+    }
+    std::erase_if(files, BelongsToProfile);
+    return true;
+  }
+
+  // It is results only if it reads without a fault, and has a figure.
+  void ReadFreeText(const Source& source) {
+    const auto has_figure = [](const pb::BenchmarkEntry& entry) {
+      return entry.wall_time() > 0 || entry.throughput() > 0 ||
+             std::ranges::any_of(entry.metrics(), [](const auto& one) { return one.value() > 0; });
+    };
+    pb::TestResults results;
+    Findings own;
+    try {
+      ReadAnyForm(
+          source, [&](const auto& entry) { *results.mutable_entries()->add_entry() = entry; },
+          results, own);
+    } catch (const InputError& error) {
+      throw ForeignFile(error.what());
+    }
+    if (std::ranges::none_of(results.entries().entry(), has_figure))
+      throw ForeignFile(source.name() + ": it has no figures");
+    findings_.Add(own.list());
+    Feed(source.name(), results, sink_);
+  }
+
+  void ReadOne(const std::string& file) {
+    const auto source = Source::Open({file}, stop_);
+    if (NeverHoldsResults(file, source->bytes())) return foreign_.push_back(file);
+    try {
+      IsFreeText(file, source->bytes()) ? ReadFreeText(*source)
+                                        : ReadFile({file}, *source, sink_, findings_, stop_);
+      patterns_.insert(RunPattern(file));
+    } catch (const ForeignFile&) {
+      const bool results = IsProfile(source->bytes()) || LooksLikeResults(file, source->bytes());
+      (results ? unread_ : foreign_).push_back(file);
+    }
+  }
+
+  const Input& folder_;
+  ResultSink& sink_;
+  Findings& findings_;
+  const std::stop_token& stop_;
+  std::set<std::string> patterns_;  // Of the files that were read.
+  std::vector<std::string> unread_;
+  std::vector<std::string> foreign_;
+};
+
 }  // namespace
 
 void ReadResults(const Input& input, ResultSink& sink, Findings& findings,
                  const std::stop_token& stop) {
   std::error_code missing;
   if (input.bytes || !std::filesystem::is_directory(input.path, missing)) {
-    return ReadFile(input, sink, findings, stop);
+    return ReadFile(input, *Source::Open(input, stop), sink, findings, stop);
   }
-  std::vector<std::string> files = FilesUnder(input.path);
-  std::vector<Input> profiles;
-  if (std::ranges::any_of(files, IsProfileName)) profiles = profile::LogFolders(input);
-  for (const Input& folder : profiles) ReadProfileResults(folder, sink, findings, stop);
-  if (profiles.size() > 1) {
-    findings.Info("profile_repeats",
-                  fmt::format("{}: each of its {} folders of profiles is a repeat", input.path,
-                              profiles.size()));
-  }
-  if (!profiles.empty()) std::erase_if(files, BelongsToProfile);
-  std::vector<std::string> foreign;
-  for (const std::string& file : files) {
-    CheckStop(stop);
-    try {
-      ReadFile({file}, sink, findings, stop);
-    } catch (const ForeignFile&) {
-      foreign.push_back(file);
-    }
-  }
-  if (profiles.empty() && foreign.size() == files.size()) {
-    throw ForeignFile(fmt::format("{}: this folder holds no benchmark results", input.path));
-  }
-  if (!foreign.empty()) {
-    findings.Warn("skipped_files", fmt::format("not benchmark results: {}", Listed(foreign)));
-  }
+  FolderReader(input, sink, findings, stop).Read();
 }
 
 bool ReadOtherFormat(const Source& source, pb::TestResults& results, Findings& findings) {

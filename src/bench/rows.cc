@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/strings.h"
-#include "bench/direction.h"
+#include "bench/settings.h"
 #include "xplainer/test_log.pb.h"
 
 namespace xplainer::bench {
@@ -44,6 +44,8 @@ constexpr auto kHarnessFields = std::to_array<std::string_view>(
      "skip_message"});
 constexpr std::uint32_t kHarnessMark = 0b111;
 
+constexpr std::string_view kHyperfineParameter = "parameter_";
+
 std::optional<Role> RoleOf(std::string_view heading) {
   std::string key = Lower(heading);
   std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
@@ -73,6 +75,8 @@ bool IsGoodStatus(std::string_view status) {
 // With numbers in them, these columns are metrics.
 bool TellsOfFailure(const Heading& heading, std::string_view text) {
   if (text.empty() || std::isalpha(static_cast<unsigned char>(text.front())) == 0) return false;
+  if (heading.quantity != Quantity::kUnknown)
+    return IsOneOf(text, "oom error fail failed timeout crash crashed");
   if (IsOneOf(heading.text, "success passed ok")) return IsOneOf(text, "false no");
   return IsOneOf(heading.text, "error exception") &&
          !IsOneOf(text, "false no none null na n/a nan");
@@ -119,10 +123,9 @@ Heading::Heading(std::string_view heading) : text(heading) {
   }
   role = RoleOf(stem).value_or(Role::kOther);
   metric = role == Role::kTime ? TimeMetric(stem) : stem;
-  directed = role == Role::kValue || role == Role::kTime ||
-             (role == Role::kOther && DirectionOf(metric, unit) != stats::Direction::kUnknown);
+  if (role == Role::kOther) quantity = QuantityOf(metric, unit);
+  directed = role == Role::kValue || role == Role::kTime || quantity != Quantity::kUnknown;
   statistic = Lower(Trim(heading));
-  parameter = role == Role::kOther && IsParameterName(heading);
   if (const auto* own = std::ranges::find(kHarnessFields, heading); own != kHarnessFields.end())
     harness_bit = 1U << (own - kHarnessFields.begin());
 }
@@ -154,6 +157,10 @@ void RowReader::Field(std::string_view heading, std::string_view text) {
   fields_.emplace_back(&HeadingAt(fields_.size(), heading), text);
 }
 
+void RowReader::NestedField(std::string path, std::string_view text) {
+  nested_.emplace_back(std::move(path), text);
+}
+
 void RowReader::SortFields() {
   std::uint32_t unseen = 0;
   for (const auto& [heading, text] : fields_) unseen |= heading->harness_bit;
@@ -164,6 +171,8 @@ void RowReader::SortFields() {
     unseen &= ~heading->harness_bit;
     if (row_.of_harness && !own && ParseReal(text)) {
       counters_.emplace_back(heading, text);
+    } else if (!row_.command.empty() && heading->text.starts_with(kHyperfineParameter)) {
+      arguments_.emplace_back(heading, text);
     } else if (!row_.of_harness || (own ? heading->text != "threads" : !text.empty())) {
       SortField(*heading, text);
     }
@@ -191,7 +200,8 @@ void RowReader::SortField(const Heading& known, std::string_view text) {
       row_.run_type = text;
       break;
     case Role::kFailed:
-      if (text == "1" || IsOneOf(text, "true yes")) {
+      // A server's results count the requests that failed.
+      if (ParseReal(text) > 0 || IsOneOf(text, "true yes")) {
         if (!row_.failure) row_.failure = known.text;
         row_.skipped = IsOneOf(known.text, "skipped");
       } else if (known.text == "error_occurred" && text == "false" && row_.of_harness) {
@@ -251,7 +261,7 @@ std::string_view RowReader::MetricOfValue(std::string_view& unit) {
     return lower == kWallTime || lower == "real_time" ? kWallTime : row_.metric;
   }
   if (UnitsPerSecond(unit)) return kWallTime;
-  if (DirectionOf(row_.name, unit) == stats::Direction::kHigherIsBetter) {
+  if (QuantityOf(row_.name, unit) == Quantity::kRate) {
     // The name says what it counts, and in what time.
     if (unit.empty()) units_from_names_.emplace(row_.name);
     return kThroughput;
@@ -280,10 +290,10 @@ void RowReader::AddFigure(const Heading& heading, std::string_view text) {
   const std::optional<double> number = ParseQuantity(text, unit);
   // Beside a value, a bare "time" says when it was measured.
   const bool stamp = row_.has_value && heading.role == Role::kTime && Lower(heading.text) == "time";
-  if (stamp || (other && (row_.has_value || !number))) {
+  const bool aside = row_.has_value && !(heading.counts_beside_value() && row_.metric.empty());
+  if (stamp || (other && (aside || !number))) {
     // Another file may hold the same benchmark with another value.
-    const bool kept = heading.parameter && !text.starts_with('{');
-    kept ? AddText(*entry_, heading.text, text) : void(ignored_.insert(heading.text));
+    if (!AddPossibleSetting(*entry_, heading.text, text)) ignored_.insert(heading.text);
     return;
   }
   const std::string_view metric =
@@ -292,6 +302,17 @@ void RowReader::AddFigure(const Heading& heading, std::string_view text) {
   assumed_seconds_ |=
       unit.empty() && metric == kWallTime && row_.metric.empty() && heading.text != kWallTime;
   AddMeasure(*entry_, metric, number.value_or(NAN), unit);
+}
+
+void RowReader::AddUnmeasured() {
+  if (row_.command == row_.name) {
+    AddText(*entry_, kCommandKey, "true");
+  } else {
+    AddPossibleSetting(*entry_, "command", row_.command);
+  }
+  for (const auto& [heading, text] : arguments_)
+    AddArgument(*entry_, std::string_view(heading->text).substr(kHyperfineParameter.size()), text);
+  for (const auto& [path, text] : nested_) AddPossibleSetting(*entry_, path, text);
 }
 
 void RowReader::AddCounter(const Heading& heading, std::string_view text) {
@@ -324,8 +345,9 @@ bool RowReader::ReadSummary() {
 
 double RowReader::OfferParameters() {
   if (figures_.empty() || row_.of_harness) return 0;
-  auto measure =
-      std::ranges::find_if(figures_, [](const auto& figure) { return figure.first->directed; });
+  auto measure = std::ranges::find_if(figures_, [](const auto& figure) {
+    return figure.first->directed && !IsMemory(figure.first->quantity);
+  });
   if (measure == figures_.end()) --measure;
   bool others = false;
   for (auto figure = figures_.begin(); figure != figures_.end(); ++figure) {
@@ -342,6 +364,8 @@ void RowReader::DropRow() {
   fields_.clear();
   figures_.clear();
   counters_.clear();
+  arguments_.clear();
+  nested_.clear();
 }
 
 bool RowReader::EndRow() {
@@ -354,6 +378,7 @@ bool RowReader::EndRow() {
     SetName(*entry_, row_.name);
     entry_->set_iters(row_.iterations);
     if (!row_.label.empty()) AddText(*entry_, "label", row_.label);
+    if (!row_.command.empty() || !nested_.empty()) AddUnmeasured();
     if (row_.failure) {
       row_.skipped ? AddSkip(*entry_, *row_.failure) : AddText(*entry_, kFailureKey, *row_.failure);
     } else if (ReadSummary()) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/findings.h"
+#include "bench/direction.h"
 #include "bench/entry.h"
 #include "bench/sweep_columns.h"
 
@@ -42,13 +43,18 @@ struct Heading {
            role == Role::kIterations;
   }
 
+  // Beside a `value`, what looks like a time is often a time stamp.
+  bool counts_beside_value() const {
+    return role != Role::kOther || (directed && quantity != Quantity::kTime);
+  }
+
   std::string text;
   Role role = Role::kOther;
   std::string metric;
-  std::string unit;        // As in "time (ms)".
-  std::string statistic;   // In lower case, as "mean" and "rounds" are looked for.
-  bool directed = false;   // It is a measure that should be low, or high.
-  bool parameter = false;  // Its name is that of a setting.
+  std::string unit;                        // As in "time (ms)".
+  std::string statistic;                   // In lower case, as "mean" and "rounds" are looked for.
+  Quantity quantity = Quantity::kUnknown;  // As far as its name and unit tell.
+  bool directed = false;                   // It is a measure that should be low, or high.
   // Its bit among the fields that Google Benchmark itself writes; 0 for any other.
   std::uint32_t harness_bit = 0;
 };
@@ -64,6 +70,8 @@ class RowReader {
 
   // `text` must last until EndRow.
   void Field(std::string_view heading, std::string_view text);
+  // A member of an object in the row, which is no metric but may be a setting.
+  void NestedField(std::string path, std::string_view text);
   // Returns false if the row has no name.
   bool EndRow();
   void DropRow();
@@ -97,6 +105,7 @@ class RowReader {
   bool ReadSummary();
   // Gives the row's first measure.
   double OfferParameters();
+  void AddUnmeasured();
   void AddCounter(const Heading& heading, std::string_view text);
   void AddFigure(const Heading& heading, std::string_view text);
   std::string_view MetricOfValue(std::string_view& unit);
@@ -114,7 +123,9 @@ class RowReader {
   using Fields = std::vector<std::pair<const Heading*, std::string_view>>;
   Fields fields_;
   Fields figures_;
-  Fields counters_;  // Google Benchmark's, which are metrics whatever they are called.
+  Fields counters_;   // Google Benchmark's, which are metrics whatever they are called.
+  Fields arguments_;  // hyperfine's parameters.
+  std::vector<std::pair<std::string, std::string_view>> nested_;
 
   std::set<std::string, std::less<>> repeated_;  // Names that have had a row of their own.
   std::string last_name_;

@@ -162,8 +162,9 @@ Report RunBenchmarks(const RunPlan& plan, const Selection& selection, const stat
       if (round < plan.warmups) continue;
       const std::string file = fmt::format("run{:05}.pb", round + 1 - plan.warmups);
       if (!folders.empty()) {
-        DropPrivateData(run, findings);
-        SaveResults({{fmt::format("{}/{}", folders[side], file), &run}}, findings);
+        pb::TestResults saved = run;
+        DropPrivateData(saved, findings);
+        SaveResults({{fmt::format("{}/{}", folders[side], file), &saved}}, findings);
       }
       Feed(file, run, suites[side]);
     }

@@ -89,6 +89,7 @@ class DescribedSuite : public Suite {
     if (!selection().names.Matches(entry.name())) return;
     if (entry.iters() != 0) extras_.emplace(entry.name(), "iters", std::to_string(entry.iters()));
     for (const auto& [key, extra] : entry.extras()) {
+      if (key.starts_with(kColumnPrefix) || key == kCommandKey) continue;
       if (extra.has_string_value() && !key.starts_with(kUnitKeyPrefix)) {
         extras_.emplace(entry.name(), key, extra.string_value());
       } else if (key == kRoundsKey || key == kDeviationKey) {

@@ -7,18 +7,17 @@
 #include <set>
 
 #include "base/strings.h"
-#include "bench/cases.h"
-#include "bench/direction.h"
+#include "bench/sealed.h"
+#include "bench/waiting_entry.h"
 #include "stats/gate.h"
 #include "xplainer/test_log.pb.h"
 
 namespace xplainer::bench {
 namespace {
 
-std::string_view TextExtra(const pb::BenchmarkEntry& entry, std::string_view prefix,
-                           std::string_view key) {
+std::string_view TextExtra(const pb::BenchmarkEntry& entry, std::string_view key) {
   if (entry.extras().empty()) return "";
-  const auto found = entry.extras().find(std::string(prefix).append(key));
+  const auto found = entry.extras().find(std::string(key));
   return found == entry.extras().end() ? std::string_view() : found->second.string_value();
 }
 
@@ -92,7 +91,19 @@ struct Suite::Complaints {
   std::vector<std::string> other_mixed_units;
 };
 
-Suite::Suite(Selection selection) : selection_(std::move(selection)) {}
+Suite::Suite(Selection selection)
+    : selection_(std::move(selection)), waiting_(std::make_unique<std::deque<WaitingEntry>>()) {}
+
+Suite::Suite(const Suite& other) : Suite(other.selection_) {
+  for (const Benchmark& benchmark : other.benchmarks_) {
+    benchmarks_[PlaceOf(benchmark.name)].series = benchmark.series;
+  }
+  flaws_ = other.flaws_;
+  origins_ = other.origins_;
+  *waiting_ = *other.waiting_;
+  settled_ = other.settled_;
+}
+
 Suite::Suite(Suite&& other) noexcept = default;
 Suite::~Suite() = default;
 
@@ -138,8 +149,7 @@ void Suite::AddMetrics(const pb::BenchmarkEntry& entry) {
   for (const pb::MetricEntry& metric : entry.metrics()) {
     // Some benchmarks give their time in both places.
     if (metric.name() == kWallTime && entry.wall_time() != 0) continue;
-    const std::size_t place =
-        Add(metric.name(), TextExtra(entry, kUnitKeyPrefix, metric.name()), metric.value());
+    const std::size_t place = Add(metric.name(), UnitOf(entry, metric.name()), metric.value());
     Series& series = benchmarks_[current_].series[place];
     if (metric.has_min_value()) series.lower_bound = metric.min_value().value();
     if (metric.has_max_value()) series.upper_bound = metric.max_value().value();
@@ -164,42 +174,26 @@ void Suite::AddExtras(const pb::BenchmarkEntry& entry) {
     const bool taken = key == kWallTime || key == kCpuTime ||
                        (key == kThroughput && entry.throughput() != 0) ||
                        std::ranges::count(entry.metrics(), key, &pb::MetricEntry::name) > 0;
-    Add(taken ? fmt::format("extras.{}", key) : std::string(key),
-        TextExtra(entry, kUnitKeyPrefix, key), value);
+    Add(taken ? fmt::format("extras.{}", key) : std::string(key), UnitOf(entry, key), value);
   }
 }
 
 void Suite::AddEntry(const pb::BenchmarkEntry& entry) {
-  if (!selection_.names.Matches(entry.name())) return;
+  // A sealed name is matched once its plain form may be known.
+  const bool sealed = IsSealed(entry.name());
+  if (!sealed && !selection_.names.Matches(entry.name())) return;
   current_origin_ = origins_.size();
   std::vector<Parameter> parameters = ParametersOf(entry);
-  if (!waiting_ && parameters.empty()) return AddNamed(entry);
-  if (!waiting_) waiting_ = std::make_unique<std::deque<Case>>();
-  waiting_->push_back({entry, std::move(parameters), "", current_origin_});
-}
-
-void Suite::SettleNames() {
-  const auto cases = std::move(waiting_);
-  if (!cases) return;
-  for (Case& each : *cases) {
-    const Origin& origin = origins_[each.origin];
-    each.group = origin.commit;
-    // Its names hold their arguments already, and its counters are measured.
-    if (origin.harness == kGoogleBenchmark) each.parameters.clear();
-  }
-  NameCases(*cases);
-  for (const Case& each : *cases) {
-    current_origin_ = each.origin;
-    AddNamed(each.entry);
-  }
+  if (waiting_->empty() && parameters.empty() && !sealed) return AddNamed(entry);
+  waiting_->push_back({entry, std::move(parameters), current_origin_});
 }
 
 void Suite::AddNamed(const pb::BenchmarkEntry& entry) {
   current_ = PlaceOf(entry.name());
   Flaws& flaws = flaws_[current_];
-  if (const std::string_view failure = TextExtra(entry, "", kFailureKey); !failure.empty()) {
+  if (const std::string_view failure = TextExtra(entry, kFailureKey); !failure.empty()) {
     if (!flaws.failure) flaws.failure = failure;
-    flaws.failed |= TextExtra(entry, "", kSkippedKey).empty();
+    flaws.failed |= TextExtra(entry, kSkippedKey).empty();
     return;
   }
   if (entry.wall_time() != 0) {
@@ -220,7 +214,8 @@ void Suite::AddNamed(const pb::BenchmarkEntry& entry) {
 void Suite::EndFile(const std::string& file, const pb::TestResults& header) {
   origins_.push_back(
       {file, CommitOf(header), MachineOf(header), header.start_time(), header.name(),
-       static_cast<std::size_t>(header.machine_configuration().available_device_info_size())});
+       static_cast<std::size_t>(header.machine_configuration().available_device_info_size()),
+       ParametersOf(header)});
 }
 
 void Suite::ExcuseSkipsOf(const Suite& other) {
@@ -235,14 +230,20 @@ void Suite::ExcuseSkipsOf(const Suite& other) {
 void Suite::Direct(Benchmark& benchmark, Complaints& complaints) {
   const auto& given = selection_.directions;
   for (Series& series : benchmark.series) {
+    if (!series.metric.starts_with(kBudgetPrefix)) {
+      // A bare value is what its benchmark's name says, as in "peak_memory, 3989, MB".
+      series.quantity = QuantityOf(series.metric, series.unit);
+      if (series.metric == "value" && IsMemory(QuantityOf(benchmark.name, series.unit)))
+        series.quantity = QuantityOf(benchmark.name, series.unit);
+    }
     auto found =
         benchmark.series.size() == 1 ? stats::FindFamily(given, benchmark.name) : given.end();
     if (found == given.end()) found = given.find(series.metric);
     if (found != given.end()) {
       series.direction = found->second;
       directed_.insert(found->first);
-    } else if (!series.metric.starts_with(kBudgetPrefix)) {
-      series.direction = DirectionOf(series.metric, series.unit);
+    } else {
+      series.direction = DirectionOf(series.quantity);
       if (series.direction != stats::Direction::kUnknown && !IsStandardMetric(series.metric)) {
         complaints.guessed.insert(
             fmt::format("{} {}", *BetterName(series.direction), series.metric));
@@ -274,15 +275,16 @@ void Suite::Clean(Benchmark& benchmark, const Flaws& flaws, Complaints& complain
           .push_back(SeriesLabel(benchmark, series));
     }
     const bool unset = series.metric == kWallTime && (flaws.untimed || flaws.empty);
-    const bool zero =
-        Gates(series) && RemoveValues(series, [](double value) { return value <= 0; });
+    const bool zero = Gates(series) && RemoveValues(series, [&](double value) {
+                        return IsMemory(series.quantity) ? value < 0 : value <= 0;
+                      });
     if (unset || zero) complaints.zero.push_back(SeriesLabel(benchmark, series));
     series.incomplete |= unset || flaws.failure.has_value();
   }
 }
 
 void Suite::Finish(std::string_view side, Findings& findings) {
-  SettleNames();
+  SettleNames({this});
   Complaints complaints;
   for (std::size_t i = 0; i < benchmarks_.size(); ++i) {
     Benchmark& benchmark = benchmarks_[i];

@@ -14,8 +14,10 @@
 
 #include "base/findings.h"
 #include "base/pattern.h"
+#include "bench/direction.h"
 #include "bench/machine.h"
 #include "bench/results.h"
+#include "bench/settings.h"
 #include "stats/verdict.h"
 
 namespace xplainer::bench {
@@ -27,7 +29,8 @@ struct Origin {
   Machine machine;
   std::int64_t start_time = 0;
   std::string harness;
-  std::size_t devices = 0;  // As far as it lists them.
+  std::size_t devices = 0;          // As far as it lists them.
+  std::vector<Parameter> settings;  // That may hold for all its results.
 
   // Its repeats are not independent runs.
   bool one_process() const {
@@ -46,7 +49,8 @@ struct Series {
   std::string metric;
   std::string unit;
   stats::Direction direction = stats::Direction::kUnknown;
-  // Finite, and positive too if the direction is known.
+  Quantity quantity = Quantity::kUnknown;
+  // Finite. If the direction is known they are positive too, or 0 for memory.
   std::vector<double> values;
   std::vector<std::uint32_t> origins;  // Of each value, in rising order.
   bool incomplete = false;             // Some results were unusable.
@@ -72,19 +76,21 @@ struct Selection {
   std::set<std::string> from_settings;
 };
 
-struct Case;
+struct WaitingEntry;
 
 // Results grouped by benchmark and metric, in the order in which they came.
 class Suite : public ResultSink {
  public:
   explicit Suite(Selection selection);
+  Suite(const Suite& other);
   Suite(Suite&& other) noexcept;
   ~Suite() override;
 
   void AddEntry(const pb::BenchmarkEntry& entry) override;
   void EndFile(const std::string& file, const pb::TestResults& header) override;
-  // After the last file, gives each case of a sweep its name. Finish does so too.
-  void SettleNames();
+  // After their last files, gives each case of a sweep its name, and each sealed name its plain
+  // form if one of the suites has that. Finish does so for a suite that stands alone.
+  static void SettleNames(std::initializer_list<Suite*> suites);
   // Where `other` skipped a benchmark, having no result for it is no failure here either.
   void ExcuseSkipsOf(const Suite& other);
   // Call once, after the last file. `side` starts the messages about unusable results.
@@ -110,6 +116,7 @@ class Suite : public ResultSink {
     std::map<std::size_t, std::string> out_of_bounds;
   };
   struct Complaints;
+  class Namer;
 
   std::size_t PlaceOf(const std::string& name);
   std::size_t Add(std::string_view metric, std::string_view unit, double value);
@@ -126,8 +133,9 @@ class Suite : public ResultSink {
   std::size_t current_ = 0;
   std::size_t current_origin_ = 0;
   std::vector<Origin> origins_;
-  // From the first entry with a parameter on, entries wait here until their names are known.
-  std::unique_ptr<std::deque<Case>> waiting_;
+  // From the first entry with a parameter or a sealed name on, entries wait here.
+  std::unique_ptr<std::deque<WaitingEntry>> waiting_;
+  bool settled_ = false;
   std::set<std::string> directed_;
   bool has_failures_ = false;
 };

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/strings.h"
-#include "bench/direction.h"
+#include "bench/cases.h"
 
 namespace xplainer::bench {
 namespace {
@@ -15,23 +15,11 @@ namespace {
 // A fraction, a gap where one would be, or a moment.
 bool IsNoSetting(std::string_view text) {
   static const re2::RE2 pattern(
-      R"((?i)[-+]?\d*\.\d*[1-9].*|.*\de-\d+|[-+]?(nan|inf|infinity)|n/?a|-|1\d{9}(\d{3})?)"
-      R"(|.*\d:\d\d.*|\d+[-/.]\d+[-/.]\d+.*)");
-  return re2::RE2::FullMatch(text, pattern);
+      R"((?i)[-+]?\d*\.\d*[1-9].*|.*\de-\d+|[-+]?(nan|inf|infinity)|n/?a|-)");
+  return re2::RE2::FullMatch(text, pattern) || IsMomentOrId(text);
 }
 
 }  // namespace
-
-bool IsAnnotationName(std::string_view name) {
-  static const std::vector<std::string_view> known = Words(
-      "run runs rep repeat repetition trial attempt try round pass iter iteration epoch step seed "
-      "fold sample index idx i no nr id pid rank gpu core host hostname machine node user author "
-      "commit sha hash revision branch build job date stamp timestamp started note notes comment "
-      "message log file path cmd args argv arguments env uuid serial");
-  const std::string words = AsWords(name);
-  return std::ranges::any_of(Split(words, '_'),
-                             [](auto word) { return std::ranges::count(known, word) > 0; });
-}
 
 void SweepColumns::AddCell(const std::string& column, std::string_view text, bool leading) {
   const auto [entry, is_new] = columns_.try_emplace(column);
@@ -39,19 +27,22 @@ void SweepColumns::AddCell(const std::string& column, std::string_view text, boo
   if (is_new) {
     known.named = IsParameterName(column);
     known.leading = leading;
-    known.ruled_out = !known.named && IsAnnotationName(column);
+    known.ruled_out = !known.named && (IsAnnotationName(column) || IsSecretName(column));
   }
-  known.ruled_out = known.ruled_out || (!known.named && IsNoSetting(text));
+  if (known.named && IsMeasuredValue(column, text)) known.named = false;
   if (known.ruled_out) return;
   const std::optional<double> number = ParseNumber<double>(text);
+  known.ruled_out =
+      !known.named && (IsNoSetting(text) || (number && KindOfKey(column) == KeyKind::kOutcome));
+  if (known.ruled_out) return;
   row_.push_back({column, number ? fmt::to_string(*number) : std::string(text)});
 }
 
 void SweepColumns::AddRow(const pb::BenchmarkEntry& entry, std::string_view metric,
                           double measure) {
   if (held_.empty() && row_.empty()) return visit_(entry);
-  for (const auto& [column, value] : row_) {
-    Level& level = columns_[column].by_series[{entry.name(), std::string(metric)}][value];
+  for (const Parameter& cell : row_) {
+    Level& level = columns_[cell.name].by_series[{entry.name(), std::string(metric)}][cell.value];
     ++level.rows;
     level.sum += measure;
   }
@@ -59,8 +50,6 @@ void SweepColumns::AddRow(const pb::BenchmarkEntry& entry, std::string_view metr
 }
 
 bool SweepColumns::IsParameter(const Column& column) {
-  // Repeats with a counter that happens to flicker evenly do not differ by so much.
-  constexpr double kClearRatio = 1.25;
   const auto counts_rows = [](const Levels& levels) {
     return std::ranges::all_of(levels, [&](const auto& level) {
       const std::optional<std::size_t> number = ParseNumber<std::size_t>(level.first);
@@ -87,11 +76,18 @@ std::set<std::string> SweepColumns::Finish() {
   for (const auto& [name, column] : columns_) {
     if (column.named || IsParameter(column)) swept.insert(name);
   }
-  for (Case& each : held_) {
+  std::vector<Observation> rows;
+  rows.reserve(held_.size());
+  for (WaitingEntry& each : held_) {
     std::erase_if(each.parameters, [&](const Parameter& one) { return !swept.contains(one.name); });
+    rows.push_back({each.entry.name(), std::move(each.parameters)});
   }
-  NameCases(held_);
-  for (const Case& each : held_) visit_(each.entry);
+  KeepVarying(rows);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    pb::BenchmarkEntry& entry = held_[i].entry;
+    rows[i].Rename(entry);
+    visit_(entry);
+  }
   held_.clear();
   return swept;
 }

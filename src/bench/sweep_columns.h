@@ -7,13 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "bench/cases.h"
 #include "bench/entry.h"
+#include "bench/waiting_entry.h"
 
 namespace xplainer::bench {
-
-// Whether a column of this name says when, where or by whom a row was measured, and not what.
-bool IsAnnotationName(std::string_view name);
 
 // Tells which columns of one file are a sweep's parameters, by their names, places and values.
 // That takes all the rows, so it holds them back from the first one that may have a parameter.
@@ -47,7 +44,7 @@ class SweepColumns {
   const EntryVisitor& visit_;
   std::map<std::string, Column> columns_;
   std::vector<Parameter> row_;
-  std::deque<Case> held_;
+  std::deque<WaitingEntry> held_;
 };
 
 }  // namespace xplainer::bench
