@@ -7,7 +7,9 @@
 
 #include "base/hash_map.h"
 #include "base/strings.h"
+#include "import/accelerators.h"
 #include "import/json.h"
+#include "import/repairs.h"
 #include "import/space_writer.h"
 #include "profile/plane.h"
 
@@ -58,6 +60,7 @@ void ReportLacks(Dialect dialect, Trace& trace) {
                         "a TensorFlow 1 timeline has ops and kernels, but no steps, launches or "
                         "costs; its tensors and flows were left out");
   } else {
+    ReportPlainTrace(trace);
     trace.findings.Info("plain_trace",
                         "this Chrome trace does not say which events are ops or devices; `events`, "
                         "`sql` and `view` read it, without its flows");
@@ -207,6 +210,8 @@ void WriteChromeProfile(Trace& trace, const std::string& host, const File& file,
                         const std::stop_token& stop) {
   const Dialect dialect = DialectOf(trace);
   ReportLacks(dialect, trace);
+  SettleDurations(trace, /*has_ops=*/dialect != Dialect::kPlain);
+  if (dialect != Dialect::kPlain) DropRepeatedEvents(trace);
   WriteSpace(trace, {host, ChromePlanes(trace, dialect).Make(), ClockOf(trace)}, file, stop);
 }
 

@@ -77,15 +77,18 @@ enum class ArgUse : std::uint8_t {
   // It describes the op, so it repeats with every step.
   kOfType,
   kLink,
-  // The profiler's own numbering, which the order and nesting of events say again.
+  // The profiler's own numbering, which only serves to tell an event from a repeat of it.
+  kSerial,
+  // The order and nesting of events say it again.
   kDropped,
 };
 
 const WordTable<ArgUse> kArgUses = {
     {ArgUse::kLink, {"correlation", "Sequence number"}},
+    {ArgUse::kSerial,
+     {"External id", "external id", "Ev Idx", "Profiler Event Index", "Python id"}},
     {ArgUse::kDropped,
-     {"External id", "external id", "external ts", "Ev Idx", "Profiler Event Index", "Python id",
-      "Python parent id", "Python module id", "Record function id", "Trace name",
+     {"external ts", "Python parent id", "Python module id", "Record function id", "Trace name",
       "Trace iteration"}},
     // Of ops.
     {ArgUse::kOfType,
@@ -183,6 +186,25 @@ std::string_view WithoutAddress(std::string_view name) {
   return name.starts_with("<built-in method") ? name.substr(0, name.rfind(" at 0x")) : name;
 }
 
+// The last two digits, or some other small number.
+unsigned EndOfNumber(std::string_view value) {
+  value = Unquoted(value);
+  if (value.ends_with(".0")) value.remove_suffix(2);
+  const auto digit = [&](std::size_t back) {
+    return value.size() < back ? 0U : static_cast<unsigned>(value[value.size() - back]) & 0xf;
+  };
+  return 10 * digit(2) + digit(1);
+}
+
+bool IsMissing(std::string_view value) { return value.empty() || value == "null"; }
+
+// Another maker's calls share their Category with CUDA's.
+bool KeepsCategory(Category category, std::string_view name) {
+  if (category == Category::kOther) return !name.empty();
+  return (category == Category::kRuntime || category == Category::kDriver) &&
+         !name.starts_with("cuda") && name != "Runtime";
+}
+
 std::size_t BeforeSpace(std::string_view text, std::size_t at) {
   while (at > 0 && JsonCursor::IsSpace(text[at - 1])) --at;
   return at;
@@ -204,6 +226,7 @@ std::size_t FindAfterObject(std::string_view text, std::size_t from, char mark, 
 struct EventParser::Members {
   std::array<std::string_view, static_cast<std::size_t>(EventKey::kArgs)> values;
   std::int64_t link = kNoLink;
+  std::uint8_t serial = 0;
 
   std::string_view operator[](EventKey key) const {
     return Unquoted(values[static_cast<std::size_t>(key)]);
@@ -226,8 +249,17 @@ SpanType DecodeType(const Interned& type) {
 
 TraceLine DecodeLine(const Interned& line) {
   const std::vector<std::string_view> parts = PartsOf(line);
-  return {static_cast<LineKind>(line.text[0] - kFirstLineMark), TextOfUnquoted(parts[0]),
-          TextOfUnquoted(parts[1])};
+  return {static_cast<LineKind>(line.text[0] - kFirstLineMark), DecodeId(parts[0]),
+          DecodeId(parts[1])};
+}
+
+std::string DecodeId(std::string_view id) {
+  constexpr double kLargestWhole = 0x1p63;
+  const std::optional<double> real = IntegerOf(id) ? std::nullopt : ParseNumber<double>(id);
+  if (real && std::abs(*real) < kLargestWhole && *real == std::trunc(*real))
+    return std::to_string(static_cast<std::int64_t>(*real));
+  const std::optional<std::int64_t> whole = IntegerOf(id);
+  return whole ? std::to_string(*whole) : TextOfUnquoted(id);
 }
 
 std::string DecodeStatName(const Interned& name) { return TextOfUnquoted(PartsOf(name)[0]); }
@@ -241,7 +273,7 @@ Interned* EventParser::LineOf(LineKind kind, std::string_view pid, std::string_v
 
 void EventParser::AddStats(Piece& piece) {
   for (const auto& [name, value] : own_args_) {
-    if (value.empty() || value == "null") continue;
+    if (IsMissing(value)) continue;
     if (const auto integer = ParseNumber<std::int64_t>(value)) {
       wire::AppendInteger(4, *integer, piece.values);
     } else if (const auto natural = ParseNumber<std::uint64_t>(value)) {
@@ -259,9 +291,16 @@ void EventParser::AddStats(Piece& piece) {
   }
 }
 
+// Work states its device and stream in its args too.
+std::string_view EventParser::IdOnDevice(std::string_view id, std::string_view arg) const {
+  if (!id.empty() && JsonCursor::IsDigit(id.back())) return id;
+  const auto stated = std::ranges::find(type_args_, arg, &Args::value_type::first);
+  return stated == type_args_.end() ? id : Unquoted(stated->second);
+}
+
 void EventParser::AddEvent(const Members& members, char phase, Piece& piece) {
   const std::optional<std::int64_t> start_ns = NanosecondsOf(members[EventKey::kTs]);
-  const bool lasts = phase == 'X' && !members[EventKey::kDur].empty();
+  const bool lasts = phase == 'X' && !IsMissing(members[EventKey::kDur]);
   const std::optional<std::int64_t> duration_ns =
       lasts ? NanosecondsOf(members[EventKey::kDur]) : 0;
   std::int64_t end_ns = 0;
@@ -272,7 +311,7 @@ void EventParser::AddEvent(const Members& members, char phase, Piece& piece) {
   const Category category = kCategories[members[EventKey::kCat]];
   KeyWriter key(key_, static_cast<char>(category));
   key.Add(WithoutAddress(members[EventKey::kName]));
-  if (category == Category::kOther && !members[EventKey::kCat].empty()) {
+  if (KeepsCategory(category, members[EventKey::kCat])) {
     key.Add("cat");
     key.Add(members.values[static_cast<std::size_t>(EventKey::kCat)]);
   }
@@ -288,11 +327,21 @@ void EventParser::AddEvent(const Members& members, char phase, Piece& piece) {
     link = static_cast<std::int64_t>(Hash()(
         std::tuple(members[EventKey::kId], members[EventKey::kCat], members[EventKey::kName])));
   }
-  Interned* line = LineOf(async ? LineKind::kAsync : LineKindOf(category), members[EventKey::kPid],
-                          async ? "" : members[EventKey::kTid]);
+  const LineKind kind = async ? LineKind::kAsync : LineKindOf(category);
+  std::string_view pid = members[EventKey::kPid];
+  std::string_view tid = async ? "" : members[EventKey::kTid];
+  if (kind == LineKind::kStream) {
+    pid = IdOnDevice(pid, "device");
+    tid = IdOnDevice(tid, "stream");
+  }
+  const bool needs_place = kind == LineKind::kStream || (!async && category >= Category::kFrame &&
+                                                         category <= Category::kDriver);
+  piece.unplaced += needs_place && (IsMissing(pid) || IsMissing(tid)) ? 1 : 0;
+  Interned* line = LineOf(kind, pid, tid);
   if (!own_args_.empty()) AddStats(piece);
-  piece.events.push_back({*start_ns, *duration_ns, link, type, line,
-                          static_cast<std::uint32_t>(piece.stats.size()), phase});
+  piece.events.push_back({*start_ns, phase == 'X' && !lasts ? Span::kNoDuration : *duration_ns,
+                          link, type, line, static_cast<std::uint32_t>(piece.stats.size()), phase,
+                          members.serial});
 }
 
 [[gnu::always_inline]] inline void EventParser::ParseArgs(JsonCursor& json, Members& members) {
@@ -300,7 +349,9 @@ void EventParser::AddEvent(const Members& members, char phase, Piece& piece) {
     const std::string_view value = json.Value(JsonCursor::Within::kObject, 2);
     const ArgUse use = kArgUses[name];
     if (use == ArgUse::kDropped) return;
-    if (use == ArgUse::kLink) {
+    if (use == ArgUse::kSerial) {
+      members.serial = static_cast<std::uint8_t>((members.serial + EndOfNumber(value)) % 255 + 1);
+    } else if (use == ArgUse::kLink) {
       members.link = IntegerOf(value).value_or(kNoLink);
     } else {
       (use == ArgUse::kOfType ? type_args_ : own_args_).emplace_back(name, value);
@@ -331,8 +382,8 @@ void EventParser::AddEvent(const Members& members, char phase, Piece& piece) {
     if (!of_thread && members[EventKey::kName] != "process_name") return;
     for (const auto& [name, value] : own_args_) {
       if (name != "name") continue;
-      piece.names.push_back({TextOfUnquoted(members[EventKey::kPid]), {}, TextOf(value)});
-      if (of_thread) piece.names.back().tid = TextOfUnquoted(members[EventKey::kTid]);
+      piece.names.push_back({DecodeId(members[EventKey::kPid]), {}, TextOf(value)});
+      if (of_thread) piece.names.back().tid = DecodeId(members[EventKey::kTid]);
     }
   }
 }
@@ -344,6 +395,7 @@ void EventParser::Parse(std::string_view text, std::size_t from, std::size_t unt
   piece.values.clear();
   piece.names.clear();
   piece.skipped = 0;
+  piece.unplaced = 0;
   piece.repaired = 0;
   piece.stop = Piece::Stop::kTextEnd;
   JsonCursor json(text);

@@ -24,6 +24,7 @@ struct Piece {
     // Its stats are those from the last event's end to this.
     std::uint32_t stats_end;
     char phase;
+    std::uint8_t serial;
   };
 
   struct Stat {
@@ -47,6 +48,8 @@ struct Piece {
   std::vector<Name> names;
   std::int64_t repaired = 0;
   std::int64_t skipped = 0;
+  // Ops and calls that name no thread.
+  std::int64_t unplaced = 0;
   // Where in the text the next event starts, or the list's closing bracket is.
   std::size_t next = 0;
   Stop stop = Stop::kPieceEnd;
@@ -58,6 +61,8 @@ std::size_t GuessEventStart(std::string_view text, std::size_t from);
 // What Piece::Event's `type` and `line` stand for.
 SpanType DecodeType(const Interned& type);
 TraceLine DecodeLine(const Interned& line);
+// A pid or tid in one spelling, whether it was written as an integer, a real or text.
+std::string DecodeId(std::string_view id);
 std::string DecodeStatName(const Interned& name);
 
 class EventParser {
@@ -76,6 +81,7 @@ class EventParser {
   void ParseArgs(JsonCursor& json, Members& members);
   void AddEvent(const Members& members, char phase, Piece& piece);
   void AddStats(Piece& piece);
+  std::string_view IdOnDevice(std::string_view id, std::string_view arg) const;
   Interned* LineOf(LineKind kind, std::string_view pid, std::string_view tid);
 
   using Args = std::vector<std::pair<std::string_view, std::string_view>>;

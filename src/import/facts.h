@@ -114,6 +114,8 @@ inline constexpr std::string_view kGroup = "group";
 inline constexpr std::string_view kGroupSize = "group_size";
 inline constexpr std::string_view kGroupRanks = "group_ranks";
 inline constexpr std::string_view kAllocator = "allocator";
+// It launched work, of which the trace has neither launch nor kernel.
+inline constexpr std::string_view kLostWork = "lost_work";
 
 // Of an event.
 inline constexpr std::string_view kCorrelationId = "correlation_id";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -46,8 +47,15 @@ enum class LineKind : std::uint8_t { kThread, kAsync, kStream, kStreamAnnotation
 inline constexpr std::int64_t kNoLink = std::numeric_limits<std::int64_t>::min();
 
 struct Span {
+  // Over a year, which is more than a profile can hold.
+  static constexpr std::int64_t kLongestNs = (std::int64_t{1} << 55) - 1;
+  // Until SettleDurations, that of a span whose event states none.
+  static constexpr std::int64_t kNoDuration = -kLongestNs;
+
   std::int64_t start_ns;
-  std::int64_t duration_ns;
+  std::int64_t duration_ns : 56;
+  // Differs between neighbours that the profiler numbered; 0 if it did not.
+  std::uint64_t serial : 8;
   // A launch's or a kernel's correlation, or an op's sequence number.
   std::int64_t link;
   std::uint32_t type;
@@ -55,13 +63,14 @@ struct Span {
   std::uint32_t stats;
 
   std::int64_t end_ns() const { return start_ns + std::max<std::int64_t>(duration_ns, 0); }
+  void SetDuration(std::int64_t ns) { duration_ns = std::clamp(ns, -kLongestNs, kLongestNs); }
 };
 
 // Events with the same category, name and descriptive args.
 struct SpanType {
   Category category = Category::kOther;
   std::string name;
-  // Their values are JSON. The first is "cat", unless that is one of Kineto's.
+  // Their values are JSON. The first is "cat", unless that is one of Kineto's for CUDA or the host.
   std::vector<std::pair<std::string_view, std::string_view>> args;
 
   // Empty if it has none.
@@ -81,6 +90,8 @@ struct TraceLine {
   BigArray<Span> spans;
   // The ids of the stats that they have.
   std::set<std::uint32_t> stat_ids;
+  // Some have a negative duration, or none.
+  bool lacks_durations = false;
 };
 
 struct Trace {

@@ -38,9 +38,20 @@ std::uint32_t TraceBuilder::KeepStats(const Piece& piece, std::uint32_t first, s
   return static_cast<std::uint32_t>(place);
 }
 
+// One thread's ids may be spelt in several ways.
+std::uint32_t TraceBuilder::NumberOfLine(const Interned& text) {
+  TraceLine line = DecodeLine(text);
+  const auto [entry, added] = line_numbers_.try_emplace(
+      {line.kind, line.pid, line.tid}, static_cast<std::uint32_t>(trace_.lines.size()));
+  if (added && trace_.lines.size() == kMostLines) throw TooManyLines();
+  if (added) trace_.lines.push_back(std::move(line));
+  return entry->second;
+}
+
 void TraceBuilder::Add(const Piece& piece) {
   repaired_ += piece.repaired;
   skipped_ += piece.skipped;
+  unplaced_ += piece.unplaced;
   for (const Piece::Name& name : piece.names)
     (name.tid ? trace_.thread_names[{name.pid, *name.tid}] : trace_.process_names[name.pid]) =
         Trim(name.name);
@@ -50,13 +61,11 @@ void TraceBuilder::Add(const Piece& piece) {
       event.type->number = static_cast<std::uint32_t>(types_.size());
       types_.push_back(event.type);
     }
-    if (event.line->number == Interned::kUnnumbered) {
-      if (trace_.lines.size() == kMostLines) throw TooManyLines();
-      event.line->number = static_cast<std::uint32_t>(trace_.lines.size());
-      trace_.lines.push_back(DecodeLine(*event.line));
-    }
+    if (event.line->number == Interned::kUnnumbered) event.line->number = NumberOfLine(*event.line);
     TraceLine& line = trace_.lines[event.line->number];
-    Span span{event.start_ns, event.duration_ns, event.link, event.type->number, 0};
+    Span span{event.start_ns, 0, event.serial, event.link, event.type->number, 0};
+    span.SetDuration(event.duration_ns);
+    if (event.duration_ns < 0) line.lacks_durations = true;
     if (event.stats_end != stats_begin)
       span.stats = KeepStats(piece, stats_begin, event.stats_end, line);
     stats_begin = event.stats_end;
@@ -86,7 +95,7 @@ void TraceBuilder::PairEdges() {
       ++unpaired;
     } else {
       Span& span = line.spans[begun.back()];
-      span.duration_ns = ClampInstant(Sum{edge.span.start_ns} - span.start_ns);
+      span.SetDuration(ClampInstant(Sum{edge.span.start_ns} - span.start_ns));
       if (span.stats == 0) span.stats = edge.span.stats;
       begun.pop_back();
     }
@@ -112,6 +121,13 @@ void TraceBuilder::Finish() {
       return trace_.types[a.type].category < trace_.types[b.type].category;
     });
   });
+  if (unplaced_ > 0) {
+    trace_.findings.Fail(
+        "unplaced_events",
+        fmt::format("the pid or tid of {} is missing, so work may have the wrong op or device; use "
+                    "the trace as the profiler wrote it",
+                    Counted(static_cast<std::size_t>(unplaced_), "event")));
+  }
   if (repaired_ == 0 && skipped_ == 0) return;
   trace_.findings.Add({"invalid_json", skipped_ > 0 ? Severity::kError : Severity::kWarning,
                        fmt::format("the trace is not valid JSON: {} taken as text, and {} skipped",

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "import/event_parser.h"
@@ -35,15 +37,18 @@ class TraceBuilder {
 
   std::uint32_t KeepStats(const Piece& piece, std::uint32_t first, std::uint32_t last,
                           TraceLine& line);
+  std::uint32_t NumberOfLine(const Interned& text);
   void PairEdges();
 
   Trace& trace_;
   std::vector<const Interned*> types_;
+  std::map<std::tuple<LineKind, std::string, std::string>, std::uint32_t> line_numbers_;
   BigArray<Edge> edges_;
   std::string stats_;
   std::string stat_;
   std::int64_t repaired_ = 0;
   std::int64_t skipped_ = 0;
+  std::int64_t unplaced_ = 0;
 };
 
 }  // namespace xplainer::imports

@@ -41,11 +41,16 @@ bool AnyProducer(const profile::Space& space, bool (Producer::*says)(const profi
   });
 }
 
+// An importer says so where it knows the reason.
+bool StatesNoDeviceData(const profile::Space& space) {
+  return space.findings.Has("no_device_data");
+}
+
 bool HadAccelerator(const profile::Space& space) {
   const auto names_tracer = [](const std::string& error) {
     return MatchesAny(Lower(error), "*cupti*|*rocm*|*roctracer*|*rocprof*|*libtpu*");
   };
-  return std::ranges::any_of(space.planes, IsDevicePlane) ||
+  return std::ranges::any_of(space.planes, IsDevicePlane) || StatesNoDeviceData(space) ||
          std::ranges::any_of(space.errors, names_tracer) ||
          AnyProducer(space, &Producer::DroveDeviceFrom);
 }
@@ -71,7 +76,8 @@ std::string RemedyForNoOps(const profile::Space& space) {
 
 void CheckDeviceData(const profile::Space& space, Findings& findings) {
   // What is missing from a cut-off file is no fault of the capture.
-  if (std::ranges::any_of(space.planes, &profile::Plane::cut_off)) return;
+  if (std::ranges::any_of(space.planes, &profile::Plane::cut_off) || StatesNoDeviceData(space))
+    return;
   std::vector<std::string> empty;
   for (const profile::Plane& plane : space.planes) {
     if (IsDevicePlane(plane) && !HasOps(plane)) empty.emplace_back(plane.name);
@@ -103,6 +109,23 @@ void CheckDrops(const profile::Space& space, const std::stop_token& stop, Findin
                           : fmt::format("its events for {}, which is not counted as idle",
                                         FormatPs(ClampInstant(lost_ps)))));
   }
+}
+
+void CheckDurations(const profile::Space& space, const profile::EventCounts& counts,
+                    Findings& findings) {
+  std::int64_t negative = 0;
+  for (const profile::Plane& plane : space.planes) {
+    const std::vector<LineRole> roles = LineRoles(plane);
+    for (std::size_t i = 0; i < roles.size(); ++i) {
+      if (roles[i] == LineRole::kOps || roles[i] == LineRole::kKernels)
+        negative += counts.Of(plane, plane.lines[i]).negative;
+    }
+  }
+  if (negative == 0) return;
+  findings.Fail("missing_durations",
+                fmt::format("{}: the duration of {} on devices is negative, so totals are too low; "
+                            "capture again",
+                            space.host, Counted(static_cast<std::size_t>(negative), "event")));
 }
 
 }  // namespace
@@ -151,6 +174,7 @@ void CheckCapture(const profile::Space& space, const profile::EventCounts& count
   CheckProducerMessages(space, findings);
   CheckDeviceData(space, findings);
   CheckDrops(space, stop, findings);
+  CheckDurations(space, counts, findings);
   counts.Report(findings);
 }
 

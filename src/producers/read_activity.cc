@@ -153,9 +153,10 @@ void FinishTimelines(Reading& reading, const std::vector<std::unique_ptr<Reader>
 }
 
 void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan& scan,
-          Activity& activity) {
-  Reading reading{space, activity, options, scan,
-                  WorkOf(space) == Work::kOnHostThreads || options.devices.NamesCpu()};
+          StreamRepairs& repairs, Activity& activity) {
+  Reading reading{space,   activity,
+                  options, scan,
+                  repairs, WorkOf(space) == Work::kOnHostThreads || options.devices.NamesCpu()};
   // Most event types of a device stand for one op. Untouched room costs nothing, and growing would.
   std::size_t types = 0;
   for (const profile::Plane& plane : space.planes) types += plane.event_types.size();
@@ -189,6 +190,7 @@ void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan
   for (const profile::Plane& plane : space.planes) activity.events += counts.Of(plane).events;
 
   CheckCapture(space, counts, options.stop, activity.findings);
+  repairs.Report(activity);
   host.Report(activity.host_name, activity.findings);
   reading.catalog.Finish();
   for (const auto& reader : readers) reader->FinishOps();
@@ -221,7 +223,13 @@ std::unique_ptr<Activity> EmptyActivity(const std::shared_ptr<const profile::Spa
 std::unique_ptr<Activity> ReadActivity(const std::shared_ptr<const profile::Space>& space,
                                        const ReadOptions& options, profile::Scan& scan) {
   std::unique_ptr<Activity> activity = EmptyActivity(space, options.stop);
-  Fill(*space, options, scan, *activity);
+  StreamRepairs repairs;
+  Fill(*space, options, scan, repairs, *activity);
+  if (repairs.Find(*space, scan.counts(), options.stop)) {
+    activity = EmptyActivity(space, options.stop);
+    profile::Scan again(*space, options.stop);
+    Fill(*space, options, again, repairs, *activity);
+  }
   // Most of the dictionaries and the HLO are not looked at again.
   activity->recording->Release();
   // So many ops leave tens of MB of outgrown tables behind, which the heap would keep.

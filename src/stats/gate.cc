@@ -64,7 +64,7 @@ double Policy::ThresholdOf(std::string_view name) const {
 std::vector<std::string> ErrorCodes(const Findings& findings) {
   std::vector<std::string> codes;
   for (const Finding& finding : findings.list()) {
-    if (finding.severity == Severity::kError && std::ranges::count(codes, finding.code) == 0)
+    if (VoidsResult(finding) && std::ranges::count(codes, finding.code) == 0)
       codes.push_back(finding.code);
   }
   return codes;

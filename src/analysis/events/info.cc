@@ -84,10 +84,10 @@ Report Check(Capture& capture) {
   capture.ForEachHost(activity::Detail::kTotals, [&](const activity::Activity& activity) {
     hosts.AddRow({activity.host_name, activity.devices.size(),
                   std::ranges::count_if(activity.devices, &activity::Device::has_ops),
-                  activity.events, !activity.findings.HasErrors()});
+                  activity.events, std::ranges::none_of(activity.findings.list(), VoidsResult)});
   });
   Report report = capture.Finish(std::move(hosts));
-  if (capture.findings().HasErrors()) report.outcome = Outcome::kFailed;
+  if (capture.LacksDeviceData()) report.outcome = Outcome::kFailed;
   return report;
 }
 

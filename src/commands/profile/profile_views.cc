@@ -276,10 +276,13 @@ void ShowFleet(const Report& report, Page& page) {
 }
 
 void ShowCheck(const Report& report, Page& page) {
-  const bool fine = report.outcome == Outcome::kFine;
-  page.Paragraph(
-      fine ? "Nothing is missing from this capture." : "Data is missing from this capture.",
-      fine ? Tone::kGood : Tone::kBad);
+  if (report.outcome != Outcome::kFine) {
+    page.Paragraph("Data is missing from this capture.", Tone::kBad);
+  } else if (std::ranges::count(report.findings, Severity::kWarning, &Finding::severity) > 0) {
+    page.Paragraph("This capture can be used, but read the warnings.");
+  } else {
+    page.Paragraph("Nothing is missing from this capture.", Tone::kGood);
+  }
   page.Rows(report.table("hosts"));
 }
 

@@ -51,6 +51,8 @@ struct Variant {
   std::uint32_t collective_type = kNoType;
   // It is a runtime call inside an op such as aten::item.
   bool reads_result = false;
+  // Its launches are missing along with their work.
+  bool lost_work = false;
 };
 
 // A runtime call, which device work names by its correlation.

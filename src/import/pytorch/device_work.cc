@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "import/pytorch/silences.h"
 
 namespace xplainer::imports::pytorch {
 namespace {
@@ -33,6 +34,7 @@ DeviceWork::DeviceWork(Trace& trace, Attribution& attribution)
     work_events += static_cast<std::int64_t>(line.spans.size());
   }
   ReportLosses(work_events);
+  if (work_events > 0) ReportSilences();
 }
 
 void DeviceWork::Link(Span& work, std::size_t& hint) {
@@ -81,13 +83,15 @@ bool DeviceWork::Continues(const Span& work) const {
          executions_[launch->execution].first != &work;
 }
 
-void DeviceWork::ChangeRole(Span& call, Role role) {
+void DeviceWork::ChangeRole(Span& call, Role role, bool lost_work) {
   std::vector<Variant>& variants = attribution_.variants;
-  const auto [entry, added] = changed_variants_.try_emplace(
-      {call.type, static_cast<int>(role)}, static_cast<std::uint32_t>(variants.size() + 1));
+  const auto [entry, added] =
+      changed_variants_.try_emplace({call.type, lost_work ? -1 : static_cast<int>(role)},
+                                    static_cast<std::uint32_t>(variants.size() + 1));
   if (added) {
     Variant variant = variants[call.type - 1];
     variant.role = role;
+    variant.lost_work = lost_work;
     variants.push_back(variant);
   }
   call.type = entry->second;
@@ -125,6 +129,21 @@ void DeviceWork::ReportLosses(std::int64_t work_events) {
                   : lost == launched
                       ? "none were recorded"
                       : "totals are too low, and the steps that had them are not counted"));
+}
+
+void DeviceWork::ReportSilences() {
+  const std::vector<Span*> silent = FindSilentLaunchers(trace_, attribution_);
+  if (silent.empty()) return;
+  for (Span* span : silent)
+    ChangeRole(*span, attribution_.variants[span->type - 1].role, /*lost_work=*/true);
+  trace_.findings.Fail(
+      "dropped_events",
+      fmt::format(
+          "the GPU's records are missing for part of the capture, as when the profiler's "
+          "buffer is full: the host went on with {} that launch kernels elsewhere, and have "
+          "neither launch nor kernel; totals are too low, and their steps are not counted; "
+          "capture fewer steps",
+          Counted(silent.size(), "call")));
 }
 
 }  // namespace xplainer::imports::pytorch

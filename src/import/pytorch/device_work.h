@@ -30,9 +30,10 @@ class DeviceWork {
 
  private:
   void Link(Span& work, std::size_t& hint);
-  void ChangeRole(Span& call, Role role);
+  void ChangeRole(Span& call, Role role, bool lost_work = false);
   void NoteExecution(const Launch& launch, const Span& work);
   void ReportLosses(std::int64_t work_events);
+  void ReportSilences();
 
   Trace& trace_;
   Attribution& attribution_;

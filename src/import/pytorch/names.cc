@@ -98,7 +98,8 @@ std::optional<Meaning> MeaningOfKnownSpan(std::string_view name) {
   if (IsCollectiveSpan(name)) return Meaning{.role = Role::kOp};
   if (name == "DistributedDataParallel.forward") return Meaning{.role = Role::kRuntime};
   if ((name.starts_with("execute_") && Contains(name, "generation_")) || name.starts_with("step["))
-    return Meaning{.role = Role::kProgramStep};
+    return Meaning{.role = Role::kProgramStep,
+                   .states_work = !ContainsAny(name, {"_0(0)_generation_0(0)", "IDLE", "bs=0"})};
   return std::nullopt;
 }
 
@@ -132,7 +133,22 @@ Meaning MeaningOfSpan(const SpanType& type) {
   return {Role::kAnnotation, type.name};
 }
 
+// Intel's Unified Runtime, the plugin interface before it, and Level Zero's allocator.
+Meaning MeaningOfXpuCall(std::string_view name) {
+  if (IsAny(name, {"urEnqueueCommandBufferExp", "urCommandBufferEnqueueExp", "urEnqueueGraphExp"}))
+    return {.role = Role::kLaunch, .launches_graph = true};
+  if (ContainsAny(name, {"EnqueueKernelLaunch", "EnqueueCooperativeKernelLaunch"}))
+    return {Role::kLaunch};
+  if (IsAny(name, {"urEventWait", "urQueueFinish", "piEventsWait", "piQueueFinish"}))
+    return {Role::kSync};
+  if (ContainsAny(name, {"USMDeviceAlloc", "USMHostAlloc", "USMSharedAlloc", "USMFree", "zeMemFree",
+                         "zeMemAlloc"}))
+    return {Role::kAllocatorCall};
+  return {Role::kRuntime};
+}
+
 Meaning MeaningOfRuntimeCall(std::string_view name) {
+  if (StartsWithAny(name, {"ur", "pi", "zeMem"})) return MeaningOfXpuCall(name);
   if (Contains(name, "GraphLaunch")) return {.role = Role::kLaunch, .launches_graph = true};
   if (ContainsAny(name, {"LaunchKernel", "LaunchCooperativeKernel"})) return {Role::kLaunch};
   if (Contains(name, "Synchronize")) return {Role::kSync};

@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/strings.h"
 #include "base/time.h"
+#include "import/accelerators.h"
 #include "import/clock.h"
 #include "import/facts.h"
 #include "import/json.h"
@@ -15,6 +16,7 @@
 #include "import/pytorch/attribution.h"
 #include "import/pytorch/collectives.h"
 #include "import/pytorch/device_work.h"
+#include "import/repairs.h"
 
 namespace xplainer::imports::pytorch {
 namespace {
@@ -27,30 +29,6 @@ std::int64_t TrailingNumber(std::string_view text) {
       .value_or(0);
 }
 
-// Kineto writes a time that it could not take as 0, which would stretch the capture over years.
-void DropUntimedEvents(Trace& trace) {
-  constexpr std::int64_t kHourNs = 3'600'000'000'000;
-  std::int64_t first_timed_ns = INT64_MAX;
-  const auto timed = [](const BigArray<Span>& spans) {
-    return std::ranges::upper_bound(spans, 0, {}, &Span::start_ns);
-  };
-  for (const TraceLine& line : trace.lines) {
-    if (timed(line.spans) != line.spans.end())
-      first_timed_ns = std::min(first_timed_ns, timed(line.spans)->start_ns);
-  }
-  if (first_timed_ns < kHourNs || first_timed_ns == INT64_MAX) return;
-  std::size_t dropped = 0;
-  for (TraceLine& line : trace.lines) {
-    Span* first = timed(line.spans);
-    if (first == line.spans.begin()) continue;
-    dropped += static_cast<std::size_t>(first - line.spans.begin());
-    line.spans.Truncate(std::copy(first, line.spans.end(), line.spans.begin()));
-  }
-  if (dropped == 0) return;
-  trace.findings.Warn("untimed_events", fmt::format("{} with no time of their own were left out",
-                                                    Counted(dropped, "event")));
-}
-
 // The lines of the capture's own span and marks, which only say when it ran.
 bool OnlyBoundsCapture(const TraceLine& line) {
   return line.pid.empty() || line.pid == "Spans" || line.pid == "Traces";
@@ -60,6 +38,11 @@ std::string AllocatorOf(const SpanType& type) {
   const std::int64_t kind = IntegerOf(type.Arg("Device Type")).value_or(0);
   if (kind == 0) return "CPU";
   return fmt::format("GPU:{}", IntegerOf(type.Arg("Device Id")).value_or(0));
+}
+
+std::string VendorOf(std::string_view board) {
+  if (Contains(board, "Intel")) return "Intel";
+  return MemberOf(board, "warpSize") == "64" ? "AMD" : "Nvidia";
 }
 
 class PlaneMaker {
@@ -140,6 +123,7 @@ class PlaneMaker {
     Stats stats(plane);
     stats.Text(fact::kRole, RoleName(variant.role))
         .Integer(fact::kStepNumber, facts.meaning.step_number);
+    if (variant.lost_work) stats.Integer(fact::kLostWork, 1);
     if (OpName(type.name) != type.name) stats.Text(fact::kOp, OpName(type.name));
     AddContext(variant.context, stats);
     stats.Text(fact::kModule, Text(variant.context.region));
@@ -211,7 +195,7 @@ class PlaneMaker {
     if (board == boards.end()) board = boards.begin();
     if (board != boards.end()) {
       stats.Text(fact::kBoard, TextOf(MemberOf(*board, "name")))
-          .Text(fact::kVendor, MemberOf(*board, "warpSize") == "64" ? "AMD" : "Nvidia")
+          .Text(fact::kVendor, VendorOf(*board))
           .Integer(fact::kMemorySize, IntegerOf(MemberOf(*board, "totalGlobalMem")))
           .Integer("compute_cap_major", IntegerOf(MemberOf(*board, "computeMajor")))
           .Integer("compute_cap_minor", IntegerOf(MemberOf(*board, "computeMinor")))
@@ -305,22 +289,11 @@ class PlaneMaker {
 };
 
 void ReportOmissions(Trace& trace) {
-  const auto any_type = [&](auto is) { return std::ranges::any_of(trace.types, is); };
-  if (any_type([](const SpanType& type) { return type.name == "[memory]"; }) &&
+  if (std::ranges::count(trace.types, "[memory]", &SpanType::name) > 0 &&
       std::ranges::count(trace.stat_names, "Total Allocated") == 0) {
     trace.findings.Info("relative_memory",
                         "this PyTorch recorded no memory totals, so they leave out all that was "
                         "allocated before the capture");
-  }
-  const bool traced_gpus = any_type([](const SpanType& type) {
-    return type.category >= Category::kKernel || type.category == Category::kRuntime;
-  });
-  if (!traced_gpus && !ElementsOf(trace.Header("deviceProperties")).empty()) {
-    trace.findings.Warn(
-        "gpu_not_traced",
-        "the machine has a GPU, but only the CPU was traced; if ops ran on the GPU, "
-        "their times here are those of their launches, so capture again with "
-        "ProfilerActivity.CUDA");
   }
 }
 
@@ -331,10 +304,17 @@ std::string HostOf(const Trace& trace, const std::string& stem) {
   return name.empty() ? stem : name;
 }
 
+// It has no categories. One that timed a GPU has each op twice, and is left a plain trace.
+bool IsLegacy(const Trace& trace) {
+  return !trace.lines.empty() && std::ranges::all_of(trace.lines, [](const TraceLine& line) {
+    return line.pid == kLegacyHostProcess && line.kind == LineKind::kThread;
+  });
+}
+
 }  // namespace
 
 bool IsKineto(const Trace& trace) {
-  return !trace.Header("schemaVersion").empty() ||
+  return IsLegacy(trace) || !trace.Header("schemaVersion").empty() ||
          std::ranges::any_of(trace.types, [](const SpanType& type) {
            // The other names are words that any tracer might use.
            return type.category == Category::kOp || type.category == Category::kFrame ||
@@ -346,7 +326,13 @@ bool IsKineto(const Trace& trace) {
 
 void WriteProfile(Trace& trace, const std::string& stem, const File& file,
                   const std::stop_token& stop) {
-  DropUntimedEvents(trace);
+  if (IsLegacy(trace)) {
+    for (SpanType& type : trace.types) type.category = Category::kOpOrAnnotation;
+  }
+  SettleDurations(trace, /*has_ops=*/false);
+  DropRepeatedEvents(trace);
+  RepairTimes(trace);
+  ReportUnreadAccelerator(trace);
   ReportOmissions(trace);
   PlaneMaker maker(trace, stop);
   WriteSpace(trace, {HostOf(trace, stem), maker.Make(), ClockOf(trace)}, file, stop);

@@ -140,7 +140,14 @@ void StreamReader::Decode(profile::ChunkReader& reader, const Stream& stream, Ba
   const std::int64_t origin_ps = reader.ref().line->origin_ps;
   const bool timeline = reading_.timeline();
   std::size_t hint = 0;
-  reader.ForEach(*stream.picker, [&](const Event& event, const PickedStats& stats) {
+  const StreamRepairs::OfLine* repairs = reading_.repairs.Of(*reader.ref().line);
+  reader.ForEach(*stream.picker, [&](Event event, const PickedStats& stats) {
+    if (repairs != nullptr) [[unlikely]] {
+      // A copy, so that the usual path's event stays in registers.
+      Event repaired = event;
+      if (!StreamRepairs::Apply(*repairs, repaired)) return;
+      event = repaired;
+    }
     if (stream.role == LineRole::kSteps) [[unlikely]] {
       if (!event.aggregated && reading_.options.time.Overlaps(event.range()))
         batch.markers.push_back(xla::StepMarkerOf(plane, event, stats));
@@ -295,6 +302,9 @@ void StreamReader::Add(Stream& stream, std::uint32_t site, const KernelEvent& ke
     if (each.correlation != kAbsent) calls_.NoteRecorded(each.correlation);
     if (!kernel.copies) stream.last_id = std::max(stream.last_id, each.correlation);
     if (!event.aggregated()) gpu.window.Include(event.range);
+    const bool same_launch = each.correlation > 0 && each.correlation == stream.correlation;
+    if (!same_launch && !event.aggregated())
+      reading_.repairs.NoteKernel(event.range, stream.busy_until_ps);
     stream.last_end_ps = std::max(stream.last_end_ps, event.range.end_ps);
     gpu.longest_ps = std::max(gpu.longest_ps, event.duration_ps);
     if (gpu.plane->device == OpRecorder::kLeftOut) continue;

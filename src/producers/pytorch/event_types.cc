@@ -92,6 +92,7 @@ TypeFacts::TypeFacts(const profile::Plane& plane, const profile::EventType& type
     if (name == fact::kRole && role == Role::kOther) role = imports::RoleNamed(text);
     if (name == fact::kPass) pass = text == "forward" ? Pass::kForward : Pass::kBackward;
     if (name == fact::kRemat) remat = true;
+    if (name == fact::kLostWork) lost_work = true;
     if (name == fact::kStepNumber) step_number = plane.Integer(stat);
     if (name == fact::kModuleId) module_id = plane.Integer(stat);
     if (name == fact::kFlops) flops = plane.Real(stat);

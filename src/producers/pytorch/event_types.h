@@ -24,6 +24,7 @@ struct TypeFacts {
   Role role = Role::kOther;
   Pass pass = Pass::kNone;
   bool remat = false;
+  bool lost_work = false;
   std::optional<std::int64_t> step_number;
   std::optional<std::uint64_t> module_id;
   std::optional<double> flops;

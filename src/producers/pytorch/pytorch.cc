@@ -98,7 +98,8 @@ class PyTorchReader : public Reader {
     const std::string_view name = chunk.plane->event_types[type].name;
     states_.Add(*chunk.line, name, facts, range);
     markers_.Add(name, facts, range);
-    if (facts.role == Role::kLostLaunch) lost_launches_ps_.push_back(range.start_ps);
+    if (facts.role == Role::kLostLaunch || facts.lost_work)
+      lost_launches_ps_.push_back(range.start_ps);
   }
 
   Reading& reading_;

@@ -8,6 +8,7 @@
 #include "producers/producer.h"
 #include "producers/reading/clock_shift.h"
 #include "producers/reading/op_recorder.h"
+#include "producers/reading/stream_repairs.h"
 #include "producers/xla/launches.h"
 #include "producers/xla/op_catalog.h"
 #include "profile/scan.h"
@@ -26,6 +27,7 @@ struct Reading {
   Activity& activity;
   const ReadOptions& options;
   profile::Scan& scan;
+  StreamRepairs& repairs;
   // Ops on the host's threads count, since there are no others or the user asked for them.
   bool host_ops;
   std::vector<DevicePlane> device_planes;

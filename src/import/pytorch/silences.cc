@@ -1,0 +1,168 @@
+#include "import/pytorch/silences.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "base/time.h"
+
+namespace xplainer::imports::pytorch {
+namespace {
+
+// Fewer ops in a row may well be meant to run on the CPU, unless they make up a whole step.
+constexpr std::size_t kFewestSilent = 8;
+// An op that takes so many times as long as it ever took to launch is computing on the host.
+constexpr int kTimesSlower = 4;
+
+enum class Part : std::uint8_t { kNone, kLaunch, kLauncher };
+
+// A stretch of one thread without a launch, and what should have launched in it.
+struct Silence {
+  std::int64_t start_ns;
+  std::int64_t end_ns;
+  std::vector<Span*> launchers;
+};
+
+class SilenceFinder {
+ public:
+  SilenceFinder(Trace& trace, const Attribution& attribution)
+      : trace_(trace), attribution_(attribution), habits_(attribution.variants.size() + 1) {
+    parts_.push_back(Part::kNone);
+    for (const Variant& variant : attribution.variants) {
+      const bool launch = variant.role == Role::kLaunch || variant.role == Role::kLostLaunch;
+      const bool launcher = variant.role == Role::kOp || variant.role == Role::kRegion ||
+                            attribution.facts[variant.type].meaning.states_work;
+      parts_.push_back(launch ? Part::kLaunch : launcher ? Part::kLauncher : Part::kNone);
+    }
+  }
+
+  std::vector<Span*> Find() {
+    std::vector<Span*> found;
+    for (TraceLine& line : trace_.lines) {
+      if (line.kind != LineKind::kThread) continue;
+      std::vector<Silence> silences = SilencesOf(line.spans);
+      KeepLosses(silences);
+      for (const Silence& silence : silences)
+        found.insert(found.end(), silence.launchers.begin(), silence.launchers.end());
+    }
+    return found;
+  }
+
+ private:
+  // What one variant does on the thread at hand.
+  struct Habit {
+    std::int64_t launches = 0;
+    std::int64_t longest_ns = 0;
+    // The last silence that it was met in, by the span that begins it.
+    const Span* silence = nullptr;
+  };
+
+  std::vector<Silence> SilencesOf(std::span<Span> spans) {
+    std::vector<const Span*> open;
+    std::vector<std::uint32_t> learnt;
+    std::vector<Span*> launches;
+    for (Span& span : spans) {
+      if (parts_[span.type] == Part::kNone) continue;
+      while (!open.empty() && open.back()->end_ns() <= span.start_ns) open.pop_back();
+      if (parts_[span.type] == Part::kLauncher) {
+        open.push_back(&span);
+        continue;
+      }
+      launches.push_back(&span);
+      if (open.empty()) continue;
+      Habit& habit = habits_[open.back()->type];
+      if (habit.launches++ == 0) learnt.push_back(open.back()->type);
+      habit.longest_ns = std::max<std::int64_t>(habit.longest_ns, open.back()->duration_ns);
+    }
+    std::vector<Silence> silences;
+    for (std::size_t i = 0; i <= launches.size() && !learnt.empty(); ++i) {
+      const bool last = i == launches.size();
+      Silence silence{i == 0 ? INT64_MIN : launches[i - 1]->start_ns,
+                      last ? INT64_MAX : launches[i]->start_ns};
+      const std::int64_t usual = Gather({i == 0 ? spans.data() : launches[i - 1] + 1,
+                                         last ? spans.data() + spans.size() : launches[i]},
+                                        silence);
+      // It is the same work only if it is what makes most of the thread's launches.
+      if (2 * usual >= std::ssize(launches)) silences.push_back(std::move(silence));
+    }
+    for (const std::uint32_t type : learnt) habits_[type] = {};
+    return silences;
+  }
+
+  // Gives the number of launches that these launchers' like make elsewhere.
+  std::int64_t Gather(std::span<Span> spans, Silence& silence) {
+    std::int64_t launches = 0;
+    for (Span& span : spans) {
+      Habit& habit = habits_[span.type];
+      if (habit.launches == 0 || span.end_ns() >= silence.end_ns ||
+          span.duration_ns > Sum{kTimesSlower} * habit.longest_ns)
+        continue;
+      silence.launchers.push_back(&span);
+      if (std::exchange(habit.silence, spans.data()) != spans.data()) launches += habit.launches;
+    }
+    return launches;
+  }
+
+  // Most traces have no silence, and never need these.
+  void ListStepsAndStrayWork() {
+    if (std::exchange(listed_, true)) return;
+    for (const TraceLine& line : trace_.lines) {
+      for (const Span& span : line.spans) {
+        if (line.kind == LineKind::kStream && span.link == kNoLink)
+          unlaunched_ns_.push_back(span.start_ns);
+        if (line.kind != LineKind::kThread) continue;
+        const Role role = attribution_.variants[span.type - 1].role;
+        if (role == Role::kProfilerStep || role == Role::kProgramStep)
+          steps_ns_.emplace_back(span.start_ns, span.end_ns());
+      }
+    }
+    std::ranges::sort(steps_ns_);
+    std::ranges::sort(unlaunched_ns_);
+  }
+
+  bool HoldsStep(const Silence& silence) const {
+    const auto step = std::ranges::upper_bound(steps_ns_, std::pair(silence.start_ns, INT64_MAX));
+    return step != steps_ns_.end() && step->second <= silence.end_ns;
+  }
+
+  // Then only the launches are missing, and the devices' times hold.
+  bool HasWork(const Silence& silence) const {
+    const auto first =
+        std::ranges::lower_bound(unlaunched_ns_, silence.launchers.front()->start_ns);
+    const auto last = std::ranges::upper_bound(unlaunched_ns_, silence.end_ns);
+    return last - first >= std::ssize(silence.launchers);
+  }
+
+  void KeepLosses(std::vector<Silence>& silences) {
+    if (silences.empty()) return;
+    ListStepsAndStrayWork();
+    std::erase_if(silences, [&](const Silence& each) {
+      return HasWork(each) || (each.launchers.size() < kFewestSilent && !HoldsStep(each));
+    });
+    // A pause that comes again inside the steps is the program's own turn on the CPU.
+    const auto in_step = [&](const Silence& each) { return !HoldsStep(each); };
+    const bool between_launches = std::ranges::any_of(silences, [&](const Silence& each) {
+      return in_step(each) && each.start_ns != INT64_MIN && each.end_ns != INT64_MAX;
+    });
+    if (between_launches && std::ranges::count_if(silences, in_step) > 1)
+      std::erase_if(silences, in_step);
+  }
+
+  Trace& trace_;
+  const Attribution& attribution_;
+  // These two are by a span's type.
+  std::vector<Part> parts_;
+  std::vector<Habit> habits_;
+  bool listed_ = false;
+  std::vector<std::pair<std::int64_t, std::int64_t>> steps_ns_;
+  // The starts of the work that has no launch.
+  std::vector<std::int64_t> unlaunched_ns_;
+};
+
+}  // namespace
+
+std::vector<Span*> FindSilentLaunchers(Trace& trace, const Attribution& attribution) {
+  return SilenceFinder(trace, attribution).Find();
+}
+
+}  // namespace xplainer::imports::pytorch
