@@ -84,6 +84,45 @@ def test_a_servers_empty_turns_are_no_loss_but_its_busy_ones_are(tmp_path):
     assert "2 calls" in report("check", path, status=1).message("dropped_events")
 
 
+@pytest.mark.parametrize("around", ["frame", "annotation"])
+def test_a_graphs_replay_without_its_launch_is_lost(tmp_path, around):
+    trace = Trace()
+    for step in STEPS:
+        at = 100 + 1000 * step
+        trace.step(step, at, 990)
+        if around == "frame":
+            trace.frame("torch/cuda/graphs.py(86): replay", at + 5, 40)
+        else:
+            trace.annotate("replay", at + 5, 40)
+        if step < 5:
+            trace.work("gemm", at + 50, 900, trace.call("cudaGraphLaunch", at + 10, 30))
+    assert "3 calls" in report("check", trace.save(tmp_path), status=1).message("dropped_events")
+
+
+def test_equal_turns_that_may_launch_nothing_are_no_loss(tmp_path):
+    trace = Trace()
+    for step in STEPS:
+        at = 100 + 1000 * step
+        trace.step(step, at, 990).annotate("turn", at + 5, 980)
+        if step in {0, 1, 4}:
+            trace.work("gemm", at + 50, 900, trace.call("cudaGraphLaunch", at + 10, 30))
+    run("check", trace.save(tmp_path))
+
+
+@pytest.mark.parametrize(("silent", "status"), [({5, 6, 7}, 1), ({3, 4}, 1), ({0, 1, 2}, 0)])
+def test_xlas_tracer_may_start_late_but_not_stop(tmp_path, silent, status):
+    profile = Profile()
+    for k in STEPS:
+        profile.step(k, 1000 * k, 990)
+        profile.host("jit_f:XLA GPU module", 1000 * k + 5, 20)
+        if k not in silent:
+            profile.host("gemm", 1000 * k + 10, 5, correlation_id=k + 1, device_id=0)
+            profile.gpu().kernel("gemm", 1000 * k + 40, 900, correlation_id=k + 1)
+    path = profile.save(tmp_path)
+    assert ("dropped_events" in report("check", path, status=status).codes) == bool(status)
+    assert {row["step"] for row in report("steps", path)["steps"] if row["partial"]} == silent
+
+
 def test_ops_that_really_run_on_the_cpu_are_no_loss(tmp_path):
     each_step = loop()
     for step in STEPS:

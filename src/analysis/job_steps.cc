@@ -247,6 +247,8 @@ void StepCollector::ReportSource(const activity::Activity& activity, const steps
                     activity.host_name,
                     activity.framework == activity::Framework::kPyTorch
                         ? "give the profiler a schedule and call its step() after each step"
+                    : activity.findings.Has("plain_trace")
+                        ? "put a span around each step"
                         : "wrap each step in jax.profiler.StepTraceAnnotation or "
                           "tf.profiler.experimental.Trace"));
   } else if (host.source == activity::MarkerSource::kInferred) {

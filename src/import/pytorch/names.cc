@@ -61,6 +61,8 @@ Meaning MeaningOfFrame(std::string_view name) {
                                               "FullyShardedDataParallel_", "CheckpointWrapper_"});
     return {Role::kModule, wrapper ? std::string_view() : name};
   }
+  if (Contains(name, "torch/cuda/graphs.py(") && name.ends_with("): replay"))
+    return {.role = Role::kLibraryFrame, .states_work = true};
   std::string source = SourceOfFrame(name);
   return {source.empty() ? Role::kLibraryFrame : Role::kUserFrame, {}, std::move(source)};
 }

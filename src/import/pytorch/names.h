@@ -27,7 +27,7 @@ struct Meaning {
   bool outside_passes = false;
   bool reads_result = false;
   bool launches_graph = false;
-  // It is a server's step whose name says what it computes, so that all of that name launch work.
+  // Its name says that it launches work: a graph's replay, or a server's step with requests.
   bool states_work = false;
   // 1 where a stream's launches begin to be captured for a graph, and -1 where that ends.
   int capture = 0;

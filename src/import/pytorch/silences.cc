@@ -1,6 +1,7 @@
 #include "import/pytorch/silences.h"
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -14,7 +15,10 @@ constexpr std::size_t kFewestSilent = 8;
 // An op that takes so many times as long as it ever took to launch is computing on the host.
 constexpr int kTimesSlower = 4;
 
-enum class Part : std::uint8_t { kNone, kLaunch, kLauncher };
+// An annotation that lasts longer than so many of its launch may hold a choice not to launch.
+constexpr int kMostLaunchLengths = 10;
+
+enum class Part : std::uint8_t { kNone, kLaunch, kLauncher, kAnnotation };
 
 // A stretch of one thread without a launch, and what should have launched in it.
 struct Silence {
@@ -32,7 +36,10 @@ class SilenceFinder {
       const bool launch = variant.role == Role::kLaunch || variant.role == Role::kLostLaunch;
       const bool launcher = variant.role == Role::kOp || variant.role == Role::kRegion ||
                             attribution.facts[variant.type].meaning.states_work;
-      parts_.push_back(launch ? Part::kLaunch : launcher ? Part::kLauncher : Part::kNone);
+      parts_.push_back(launch                              ? Part::kLaunch
+                       : launcher                          ? Part::kLauncher
+                       : variant.role == Role::kAnnotation ? Part::kAnnotation
+                                                           : Part::kNone);
     }
   }
 
@@ -57,6 +64,19 @@ class SilenceFinder {
     const Span* silence = nullptr;
   };
 
+  // Null if none of the `open` spans is sure to launch whenever it runs.
+  const Span* LauncherOf(const Span& launch, std::span<const Span* const> open) const {
+    // Looking further out would take time with the depth, for every launch.
+    constexpr std::size_t kMostLevels = 8;
+    for (const Span* span : open.last(std::min(open.size(), kMostLevels)) | std::views::reverse) {
+      if (span->end_ns() > launch.start_ns &&
+          (parts_[span->type] == Part::kLauncher ||
+           span->duration_ns <= Sum{kMostLaunchLengths} * launch.duration_ns))
+        return span;
+    }
+    return nullptr;
+  }
+
   std::vector<Silence> SilencesOf(std::span<Span> spans) {
     std::vector<const Span*> open;
     std::vector<std::uint32_t> learnt;
@@ -64,15 +84,16 @@ class SilenceFinder {
     for (Span& span : spans) {
       if (parts_[span.type] == Part::kNone) continue;
       while (!open.empty() && open.back()->end_ns() <= span.start_ns) open.pop_back();
-      if (parts_[span.type] == Part::kLauncher) {
+      if (parts_[span.type] != Part::kLaunch) {
         open.push_back(&span);
         continue;
       }
       launches.push_back(&span);
-      if (open.empty()) continue;
-      Habit& habit = habits_[open.back()->type];
-      if (habit.launches++ == 0) learnt.push_back(open.back()->type);
-      habit.longest_ns = std::max<std::int64_t>(habit.longest_ns, open.back()->duration_ns);
+      const Span* launcher = LauncherOf(span, open);
+      if (launcher == nullptr) continue;
+      Habit& habit = habits_[launcher->type];
+      if (habit.launches++ == 0) learnt.push_back(launcher->type);
+      habit.longest_ns = std::max<std::int64_t>(habit.longest_ns, launcher->duration_ns);
     }
     std::vector<Silence> silences;
     for (std::size_t i = 0; i <= launches.size() && !learnt.empty(); ++i) {

@@ -55,16 +55,17 @@ std::vector<std::int64_t> IdSet::Ids() const {
 class LaunchCalls::CallTap : public ThreadTap {
  public:
   CallTap(LaunchCalls& calls, const profile::Plane& plane)
-      : calls_(calls), plane_(plane), timeline_(calls.reading_.timeline()) {
+      : calls_(calls),
+        plane_(plane),
+        timeline_(calls.reading_.timeline()),
+        whole_(!plane.HasStatNamed(kTrimmedStat)) {
     const bool some_empty = std::ranges::any_of(
         calls.reading_.device_planes, [](const DevicePlane& each) { return !HasOps(*each.plane); });
-    // A trim may have dropped kernels and kept their launches.
-    const bool whole = !plane.HasStatNamed(kTrimmedStat);
     for (const profile::EventType& type : plane.event_types) {
-      signs_.push_back(timeline_ && type.name.ends_with(kProgramCallSuffix) ? Sign::kProgramCall
-                       : some_empty && type.name == "MemoryAllocation"      ? Sign::kAllocation
-                       : whole && LaunchesKernel(type.name)                 ? Sign::kLaunch
-                                                                            : Sign::kNone);
+      signs_.push_back(type.name.ends_with(kProgramCallSuffix)         ? Sign::kProgramCall
+                       : some_empty && type.name == "MemoryAllocation" ? Sign::kAllocation
+                       : whole_ && LaunchesKernel(type.name)           ? Sign::kLaunch
+                                                                       : Sign::kNone);
     }
   }
 
@@ -82,6 +83,8 @@ class LaunchCalls::CallTap : public ThreadTap {
     const Sign sign = signs_[event.type];
     if (const auto id = stats.Integer(stat::kCorrelationId, plane_)) {
       if (timeline_) batch.calls.push_back({*id, event.start_ps});
+      if (batch.marks.empty() || !batch.marks.back().program.empty())
+        batch.marks.push_back({{}, event.range()});
       if (sign != Sign::kLaunch) return false;
       batch.launches.push_back(*id);
       const std::int64_t device = stats.Integer(stat::kDeviceId, plane_).value_or(kAbsent);
@@ -89,7 +92,9 @@ class LaunchCalls::CallTap : public ThreadTap {
         batch.devices.emplace_back(device, 0);
       ++batch.devices.back().second;
     } else if (sign == Sign::kProgramCall) {
-      batch.programs.emplace_back(event.type, event.range());
+      std::string_view module = plane_.event_types[event.type].name;
+      module.remove_suffix(kProgramCallSuffix.size());
+      batch.marks.push_back({module, event.range()});
     } else if (sign == Sign::kAllocation) {
       if (const auto ordinal = OrdinalOfAllocator(plane_.View(stats.Get(stat::kAllocatorName))))
         batch.allocating.insert(*ordinal);
@@ -106,16 +111,15 @@ class LaunchCalls::CallTap : public ThreadTap {
       calls_.chunks_.push_back({chunk, least, most});
     }
     for (const auto& [device, count] : batch.devices) calls_.launches_by_device_[device] += count;
-    for (const auto& [type, range] : batch.programs) {
-      std::string_view module = plane_.event_types[type].name;
-      module.remove_suffix(kProgramCallSuffix.size());
-      calls_.program_calls_[module].push_back(range);
+    for (const auto& [module, range] : batch.marks) {
+      if (timeline_ && !module.empty()) calls_.program_calls_[module].push_back(range);
     }
+    if (whole_) calls_.silent_calls_.Add(*chunk.line, batch.marks);
     calls_.allocating_ordinals_.merge(batch.allocating);
     batch.calls.clear();
     batch.launches.clear();
     batch.devices.clear();
-    batch.programs.clear();
+    batch.marks.clear();
   }
 
  private:
@@ -125,13 +129,15 @@ class LaunchCalls::CallTap : public ThreadTap {
     std::vector<Call> calls;
     std::vector<std::int64_t> launches;
     std::vector<std::pair<std::int64_t, std::size_t>> devices;
-    std::vector<std::pair<std::uint32_t, TimeRange>> programs;
+    std::vector<SilentCalls::Mark> marks;
     std::set<std::int64_t> allocating;
   };
 
   LaunchCalls& calls_;
   const profile::Plane& plane_;
   const bool timeline_;
+  // A trim may have dropped kernels and kept their launches.
+  const bool whole_;
   std::vector<Sign> signs_;
   std::vector<Batch> batches_{FoldSlots()};
 };

@@ -12,6 +12,7 @@
 
 #include "base/big_array.h"
 #include "base/hash_map.h"
+#include "producers/gpu/silent_calls.h"
 #include "producers/reading/reading.h"
 
 namespace xplainer::producers::gpu {
@@ -72,6 +73,7 @@ class LaunchCalls {
   };
   // Scans again the parts of the threads that have any.
   std::vector<Unrecorded> FindUnrecorded() const;
+  const SilentCalls& silent_calls() const { return silent_calls_; }
 
   // The GPUs whose allocators were at work, noted only if some GPU recorded nothing.
   const std::set<std::int64_t>& allocating_ordinals() const { return allocating_ordinals_; }
@@ -91,6 +93,7 @@ class LaunchCalls {
   };
 
   Reading& reading_;
+  SilentCalls silent_calls_;
   BigArray<Call> calls_;
   IdSet unrecorded_;
   std::vector<ChunkIds> chunks_;

@@ -50,6 +50,21 @@ void ReportSilentDevices(Activity& activity, const LaunchCalls& calls,
                   activity.host_name, Listed(silent)));
 }
 
+void ReportSilentCalls(Activity& activity, const LaunchCalls& calls,
+                       std::span<const Recorded> gpus) {
+  const std::vector<std::int64_t> starts_ps = calls.silent_calls().Find();
+  if (starts_ps.empty()) return;
+  for (const Recorded& gpu : gpus) {
+    if (gpu.plane->device != OpRecorder::kLeftOut)
+      MarkLostLaunches(activity, starts_ps, activity.devices[gpu.plane->device]);
+  }
+  activity.findings.Fail(
+      "dropped_events",
+      fmt::format("{}: the tracer has neither launches nor kernels for {} of compiled programs, so "
+                  "totals are too low, and their steps are not counted; capture fewer steps",
+                  activity.host_name, Counted(starts_ps.size(), "call")));
+}
+
 // Only NVIDIA's tracer gives a launch its device's ordinal.
 const Recorded* GpuOf(const LaunchCalls::Unrecorded& launch, std::span<const Recorded> gpus) {
   const auto found = std::ranges::find_if(gpus, [&](const Recorded& gpu) {
@@ -72,6 +87,7 @@ void ReportLosses(Reading& reading, const LaunchCalls& calls, std::span<const Re
   if (all.window == kNoTime || std::ranges::any_of(reading.space.planes, &profile::Plane::cut_off))
     return;
   ReportSilentDevices(activity, calls, gpus);
+  ReportSilentCalls(activity, calls, gpus);
 
   // Work that was still queued or running when the capture ended is not lost. Nor is what was
   // launched just before the devices' tracer began.

@@ -55,7 +55,7 @@ class PyTorchReader : public Reader {
         : reader_(reader), facts_(FactsOfTypes(plane)) {
       const Pattern& marker = reader.reading_.options.step_marker;
       for (std::size_t i = 0; i < facts_.size(); ++i) {
-        traits_.push_back({HostStates::Heeds(facts_[i].role),
+        traits_.push_back({HostStates::Heeds(facts_[i].role) || facts_[i].lost_work,
                            marker.given() && marker.Matches(plane.event_types[i].name)});
       }
     }
@@ -96,7 +96,7 @@ class PyTorchReader : public Reader {
     if (reading_.host_ops && facts.is_op()) cpu_ops_.Add(chunk, type, facts, range);
     if (!reading_.timeline()) return;
     const std::string_view name = chunk.plane->event_types[type].name;
-    states_.Add(*chunk.line, name, facts, range);
+    if (HostStates::Heeds(facts.role)) states_.Add(*chunk.line, name, facts, range);
     markers_.Add(name, facts, range);
     if (facts.role == Role::kLostLaunch || facts.lost_work)
       lost_launches_ps_.push_back(range.start_ps);
