@@ -117,3 +117,15 @@ def test_xpus_launches_and_waits_are_understood(tmp_path):
     message = report("check", xpu(range(5)).save(tmp_path), status=1).message("no_device_data")
     assert "XPU" in message
     assert "CUPTI" not in message
+
+
+def test_a_gpu_job_that_communicates_through_gloo_has_collectives(tmp_path):
+    trace = Trace(rank=0, world_size=1)
+    for step in range(4):
+        trace.step(step, 1000 * step, 990).run("aten::mm", 1000 * step + 10, 1000 * step + 20, 400)
+        trace.annotate("gloo:all_reduce", 1000 * step + 500, 400, tid=300)
+    result = report("collectives", trace.save(tmp_path))
+    assert [(row["name"], row["count"]) for row in result["collectives"]] == [
+        ("gloo:all_reduce", 4)
+    ]
+    assert "no_collectives" not in result.codes

@@ -58,6 +58,17 @@ def test_steps_whose_launches_were_dropped_too_are_lost(tmp_path, sound, silent,
     assert {row["step"] for row in steps if row["partial"]} == silent
 
 
+def test_work_from_before_the_capture_does_not_hide_a_loss(tmp_path):
+    trace = Trace()
+    for k in range(20):
+        trace.work("queued", 400 * k, 390)
+    for step in STEPS:
+        trace.step(step, 100 * step, 99).op("aten::mm", 100 * step + 10, 10)
+        if step < 2:
+            trace.kernel("gemm", 100 * step + 12, 8000 + 400 * step, 390)
+    assert "dropped_events" in report("check", trace.save(tmp_path), status=1).codes
+
+
 def test_dropped_launches_show_without_steps_and_after_convert(tmp_path):
     path = loop({3, 4, 5}, marked=False).save(tmp_path)
     run("convert", path, "-o", tmp_path / "x.xplane.pb")

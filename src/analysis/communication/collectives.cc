@@ -132,6 +132,8 @@ class CollectiveCollector {
     }
   }
 
+  bool empty() const { return collectives_.empty(); }
+
   Report Finish(const std::optional<Wiring>& wiring) {
     if (wiring) {
       topology::Topology links = wiring->topology;
@@ -435,6 +437,14 @@ Report Collectives(Capture& capture, const std::optional<Wiring>& wiring) {
   CollectiveCollector collector(capture);
   capture.ForEachHost(activity::Detail::kTimeline,
                       [&](const activity::Activity& activity) { collector.Add(activity); });
+  // Then all of the job's communication is on the host.
+  if (collector.empty() && capture.selection().devices.choices.empty() &&
+      capture.findings().Has("host_collectives")) {
+    Selection selection = capture.selection();
+    selection.devices.choices = {"CPU"};
+    Capture on_host(capture.job(), std::move(selection));
+    return Collectives(on_host, wiring);
+  }
   return collector.Finish(wiring);
 }
 

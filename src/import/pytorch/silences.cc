@@ -131,6 +131,8 @@ class SilenceFinder {
       for (const Span& span : line.spans) {
         if (line.kind == LineKind::kStream && span.link == kNoLink)
           unlaunched_ns_.push_back(span.start_ns);
+        if (line.kind == LineKind::kStream && span.link != kNoLink)
+          first_launched_ns_ = std::min(first_launched_ns_, span.start_ns);
         if (line.kind != LineKind::kThread) continue;
         const Role role = attribution_.variants[span.type - 1].role;
         if (role == Role::kProfilerStep || role == Role::kProgramStep)
@@ -148,8 +150,10 @@ class SilenceFinder {
 
   // Then only the launches are missing, and the devices' times hold.
   bool HasWork(const Silence& silence) const {
-    const auto first =
-        std::ranges::lower_bound(unlaunched_ns_, silence.launchers.front()->start_ns);
+    std::int64_t from_ns = silence.launchers.front()->start_ns;
+    // What runs ahead of the first launch's work was queued before the capture.
+    if (silence.start_ns != INT64_MIN) from_ns = std::max(from_ns, first_launched_ns_);
+    const auto first = std::ranges::lower_bound(unlaunched_ns_, from_ns);
     const auto last = std::ranges::upper_bound(unlaunched_ns_, silence.end_ns);
     return last - first >= std::ssize(silence.launchers);
   }
@@ -178,6 +182,7 @@ class SilenceFinder {
   std::vector<std::pair<std::int64_t, std::int64_t>> steps_ns_;
   // The starts of the work that has no launch.
   std::vector<std::int64_t> unlaunched_ns_;
+  std::int64_t first_launched_ns_ = INT64_MAX;
 };
 
 }  // namespace

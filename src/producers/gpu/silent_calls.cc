@@ -6,15 +6,15 @@ namespace xplainer::producers::gpu {
 
 void SilentCalls::Add(const profile::Line& thread, std::span<const Mark> marks) {
   if (marks.empty()) return;
-  Mark& pending = pending_[&thread];
+  auto& [pending, silent, launching] = threads_[&thread];
   for (const Mark& mark : marks) {
     const bool launch = mark.program.empty();
     if (launch) first_launch_ps_ = std::min(first_launch_ps_, mark.range.start_ps);
     if (!pending.program.empty()) {
       if (mark.range.start_ps > pending.range.end_ps) {
-        silent_.push_back(pending);
+        silent.push_back(pending);
       } else if (launch) {
-        launching_.insert(pending.program);
+        launching.insert(pending.program);
       }
     }
     pending = mark;
@@ -23,13 +23,16 @@ void SilentCalls::Add(const profile::Line& thread, std::span<const Mark> marks) 
 
 std::vector<std::int64_t> SilentCalls::Find() const {
   std::vector<std::int64_t> starts_ps;
-  // The devices' tracer starts after the host's, so nothing is lost before its first record.
-  const auto add = [&](const Mark& call) {
-    if (launching_.contains(call.program) && call.range.start_ps > first_launch_ps_)
-      starts_ps.push_back(call.range.start_ps);
-  };
-  std::ranges::for_each(silent_, add);
-  for (const auto& [thread, call] : pending_) add(call);
+  for (const auto& entry : threads_) {
+    const Thread& thread = entry.second;
+    // The devices' tracer starts after the host's, so nothing is lost before its first record.
+    const auto add = [&](const Mark& call) {
+      if (thread.launching.contains(call.program) && call.range.start_ps > first_launch_ps_)
+        starts_ps.push_back(call.range.start_ps);
+    };
+    std::ranges::for_each(thread.silent, add);
+    add(thread.pending);
+  }
   // A lone one may have met the tracer's stop.
   if (starts_ps.size() < 2) return {};
   std::ranges::sort(starts_ps);

@@ -13,7 +13,7 @@
 namespace xplainer::producers::gpu {
 
 // A tracer that stops drops launches along with their kernels. The loss then shows in calls of a
-// program that launch nothing, while its other calls do.
+// program that launch nothing, while its other calls on that thread do.
 class SilentCalls {
  public:
   // A program's call, or a launch if `program` is empty.
@@ -29,10 +29,14 @@ class SilentCalls {
   std::vector<std::int64_t> Find() const;
 
  private:
-  // By thread, the call that has yet to launch.
-  std::map<const profile::Line*, Mark> pending_;
-  std::vector<Mark> silent_;
-  std::set<std::string_view> launching_;
+  struct Thread {
+    // The call that has yet to launch.
+    Mark pending;
+    std::vector<Mark> silent;
+    std::set<std::string_view> launching;
+  };
+
+  std::map<const profile::Line*, Thread> threads_;
   std::int64_t first_launch_ps_ = kFarthestPs;
 };
 

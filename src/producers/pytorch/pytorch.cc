@@ -16,13 +16,22 @@
 namespace xplainer::producers::pytorch {
 namespace {
 
+bool HasCollectives(const profile::Plane& threads) {
+  return threads.HasStatNamed(imports::fact::kCollective) &&
+         std::ranges::any_of(threads.event_types, [](const profile::EventType& type) {
+           return type.name.starts_with("gloo:");
+         });
+}
+
 class PyTorchReader : public Reader {
  public:
   explicit PyTorchReader(Reading& reading) : reading_(reading), activity_(reading.activity) {}
 
   std::unique_ptr<ThreadTap> Tap(const profile::Plane& threads,
                                  std::span<const HostEventType> /*types*/) override {
-    if (!IsOwn(threads) || (!reading_.timeline() && !reading_.host_ops)) return nullptr;
+    if (!IsOwn(threads)) return nullptr;
+    has_host_collectives_ = has_host_collectives_ || HasCollectives(threads);
+    if (!reading_.timeline() && !reading_.host_ops) return nullptr;
     return std::make_unique<Threads>(*this, threads);
   }
 
@@ -35,6 +44,11 @@ class PyTorchReader : public Reader {
 
   void FinishOps() override {
     if (reading_.timeline()) states_.Finish();
+    if (has_host_collectives_ && !reading_.host_ops) {
+      activity_.findings.Info("host_collectives",
+                              "Gloo's collectives run on the host, and are not among the GPU's "
+                              "work; --device CPU shows them");
+    }
   }
 
   void FinishTimelines() override {
@@ -109,6 +123,7 @@ class PyTorchReader : public Reader {
   HostStates states_{activity_};
   StepMarkers markers_;
   std::vector<std::int64_t> lost_launches_ps_;
+  bool has_host_collectives_ = false;
 };
 
 Role RoleOf(const profile::Plane& plane, const profile::EventType& type) {
