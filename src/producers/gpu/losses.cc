@@ -52,6 +52,8 @@ void ReportSilentDevices(Activity& activity, const LaunchCalls& calls,
 
 void ReportSilentCalls(Activity& activity, const LaunchCalls& calls,
                        std::span<const Recorded> gpus) {
+  // Calls name no device, so they would mark time as lost on the few that were recorded.
+  if (activity.findings.Has("unrecorded_devices")) return;
   const std::vector<std::int64_t> starts_ps = calls.silent_calls().Find();
   if (starts_ps.empty()) return;
   for (const Recorded& gpu : gpus) {
