@@ -29,7 +29,7 @@ struct FactorLevel {
   std::map<View, std::pair<double, double>> ranges;  // The least and the most of each measure.
 
   void Add(const Observation& seen, View factor) {
-    repeats += seen.repeats;
+    ++repeats;
     for (const auto& [metric, value] : seen.measures) {
       if (metric == factor) continue;
       auto& [least, most] = ranges.try_emplace(metric, value, value).first->second;
@@ -58,7 +58,10 @@ class CaseFinder {
  public:
   explicit CaseFinder(std::vector<Observation*> observations) : all_(std::move(observations)) {
     parts_.reserve(all_.size());
-    for (const Observation* seen : all_) parts_.push_back(seen->group);
+    for (const Observation* seen : all_) {
+      parts_.push_back(seen->group);
+      part_sizes_[seen->group] += !seen->failed;
+    }
   }
 
   void Run(bool stated_only) {
@@ -117,7 +120,9 @@ class CaseFinder {
   void Divide(const Factor& factor) {
     std::map<std::pair<std::size_t, View>, std::size_t> fresh;
     for (const auto& [place, value] : factor.values) {
+      part_sizes_[parts_[place]] -= !all_[place]->failed;
       parts_[place] = fresh.try_emplace({parts_[place], value}, --last_part_).first->second;
+      part_sizes_[parts_[place]] += !all_[place]->failed;
     }
   }
 
@@ -129,9 +134,7 @@ class CaseFinder {
     for (const auto& [place, value] : factor.values) {
       if (!all_[place]->failed) levels[parts_[place]][value].Add(*all_[place], factor.name);
     }
-    if (factor.may_be_unstated ||
-        (factor.kind == KeyKind::kUnclear && kRarest * factor.values.size() < all_.size()))
-      return levels;
+    if (factor.may_be_unstated || kRarest * factor.values.size() < all_.size()) return levels;
     for (std::size_t i = 0; i < all_.size(); ++i) {
       if (all_[i]->failed || factor.values.contains(i)) continue;
       if (const auto part = levels.find(parts_[i]); part != levels.end())
@@ -164,14 +167,23 @@ class CaseFinder {
     return (single == 0 || (single == levels.size() && !counts_rows)) && ResultsDiffer(levels);
   }
 
+  bool VariesInPart(const Factor& factor) const {
+    std::map<std::size_t, std::pair<View, std::size_t>> firsts;  // And how many have that value.
+    for (const auto& [place, value] : factor.values) {
+      if (all_[place]->failed) continue;
+      auto& [first, count] = firsts.try_emplace(parts_[place], value, 0).first->second;
+      count += first == value;
+    }
+    return std::ranges::any_of(
+        firsts, [&](const auto& part) { return part.second.second < part_sizes_.at(part.first); });
+  }
+
   bool DividesFurther(const Factor& factor) const {
-    const View first = factor.values.begin()->second;
-    if (factor.values.size() == all_.size() &&
-        std::ranges::all_of(factor.values, [&](const auto& cell) { return cell.second == first; }))
-      return false;
+    if (!VariesInPart(factor)) return false;
+    if (factor.kind != KeyKind::kUnclear) return true;
     std::map<std::size_t, FactorLevels> parts = LevelsOf(factor);
     std::erase_if(parts, [](const auto& part) { return part.second.size() < 2; });
-    if (parts.empty() || factor.kind != KeyKind::kUnclear) return !parts.empty();
+    if (parts.empty()) return false;
     // In a long history, a few commits look like a design by chance.
     const std::set<View> recurring = RecurringValues(factor);
     const auto designs = std::ranges::count_if(
@@ -183,6 +195,7 @@ class CaseFinder {
   // For each observation, a number that it shares with those that are its repeats so far. They
   // start as the groups, and new ones count down from the top.
   std::vector<std::size_t> parts_;
+  std::map<std::size_t, std::size_t> part_sizes_;  // Without those that failed.
   std::size_t last_part_ = SIZE_MAX;
 };
 

@@ -316,6 +316,7 @@ class JsonReader {
     });
     if (!pytest) return EndRow();
     rows_.DropRow();
+    has_figure_ = true;
     header_.set_name(std::string(kPytestBenchmark));
     for (const auto& [key, text] : extra_info) AddPossibleSetting(pytest->common, key, text);
     VisitTimings(full_name.empty() ? name : full_name, *pytest, {});

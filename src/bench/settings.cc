@@ -218,8 +218,12 @@ std::vector<Parameter> ParametersOf(const pb::BenchmarkEntry& entry) {
     extra.has_double_value() ? Offer(key, extra.double_value(), parameters)
                              : Offer(key, extra.string_value(), parameters);
   }
-  for (const pb::MetricEntry& metric : entry.metrics())
-    Offer(metric.name(), metric.value(), parameters);
+  // Beside a harness's own timings, a counter of unknown meaning is measured too.
+  const bool counters = entry.iters() > 0 && entry.cpu_time() > 0;
+  for (const pb::MetricEntry& metric : entry.metrics()) {
+    if (!counters || KindOfKey(metric.name()) < KeyKind::kUnclear)
+      Offer(metric.name(), metric.value(), parameters);
+  }
   return parameters;
 }
 

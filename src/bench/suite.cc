@@ -231,8 +231,10 @@ void Suite::Direct(Benchmark& benchmark, Complaints& complaints) {
   const auto& given = selection_.directions;
   for (Series& series : benchmark.series) {
     if (!series.metric.starts_with(kBudgetPrefix)) {
+      const auto [known, is_new] = quantities_.try_emplace({series.metric, series.unit});
+      if (is_new) known->second = QuantityOf(series.metric, series.unit);
+      series.quantity = known->second;
       // A bare value is what its benchmark's name says, as in "peak_memory, 3989, MB".
-      series.quantity = QuantityOf(series.metric, series.unit);
       if (series.metric == "value" && IsMemory(QuantityOf(benchmark.name, series.unit)))
         series.quantity = QuantityOf(benchmark.name, series.unit);
     }

@@ -137,6 +137,7 @@ class Suite : public ResultSink {
   std::unique_ptr<std::deque<WaitingEntry>> waiting_;
   bool settled_ = false;
   std::set<std::string> directed_;
+  std::map<std::pair<std::string, std::string>, Quantity> quantities_;  // By metric and unit.
   bool has_failures_ = false;
 };
 
