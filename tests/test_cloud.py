@@ -13,6 +13,7 @@ from bench_files import steady, write_csv
 from command import BINARY, SAMPLE, refusal, report
 from diff_profiles import Op, write_steps
 from fsspec.implementations.memory import MemoryFileSystem
+from job_files import HOUR, write_host, write_rank
 from kineto import Trace
 from moto.server import ThreadedMotoServer
 
@@ -103,6 +104,23 @@ def test_a_remote_log_folder_reads_as_a_local_one_and_only_its_run_is_fetched(bu
     assert fleet["ops"] == report("ops", logs, "--by", "scope")["ops"]
     assert fleet["hosts"][0]["file"] == bucket.url(f"logs/{NEW}/b #1?.xplane.pb")
     assert bucket.url("absent") in fleet.message("unreadable_file")
+
+
+@pytest.mark.parametrize("kind", ["json", "json.gz", "xplane.pb"])
+def test_a_remote_job_in_several_folders_reads_as_a_local_one(bucket, tmp_path, kind):
+    for name, rank, at in (("a", 0, HOUR), ("b", 1, HOUR), ("c", 0, 0), ("d", 1, 0)):
+        path = tmp_path / "logs" / name / f"{rank}.{kind}"
+        if kind == "xplane.pb":
+            write_host(path, str(rank), at=at, padding=300_000)
+        else:
+            write_rank(path, rank, at=at, padding=300_000)
+        bucket.put(str(path.relative_to(tmp_path)), path)
+    remote = report("info", bucket.url("logs"))
+    assert remote.findings == report("info", tmp_path / "logs").findings
+    assert [row["file"] for row in remote["hosts"]] == [
+        bucket.url(f"logs/{name}.{kind}") for name in ("a/0", "b/1")
+    ]
+    assert len(bucket.cached()) == 2
 
 
 def test_other_records_can_be_remote(bucket, tmp_path, corpus):

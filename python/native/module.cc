@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <chrono>
 #include <future>
+#include <set>
 
 #include "base/janitor.h"
 #include "base/unicode.h"
@@ -97,30 +98,60 @@ SharedReport RunNamed(const std::string& name, const std::vector<Input>& inputs,
   });
 }
 
+std::optional<std::string> RunName(const std::optional<nb::bytes>& run) {
+  return run ? std::optional(FromBytes(*run)) : std::nullopt;
+}
+
 std::pair<std::vector<Input>, SharedReport> FindFiles(const std::vector<Input>& inputs,
                                                       const std::optional<nb::bytes>& run,
                                                       const BytePairs& copies) {
   std::vector<Input> files;
   Report report = CopiesOf(copies).Named([&] {
     Findings findings;
-    files = profile::FindProfiles(inputs, run ? std::optional(FromBytes(*run)) : std::nullopt,
-                                  findings);
+    files = profile::FindProfiles(inputs, RunName(run), findings);
     return Report{.findings = findings.list()};
   });
   return {std::move(files), Shared(std::move(report))};
 }
 
-// One input that stands for the open files, and the names of their hosts.
-std::pair<Input, std::vector<std::string>> OpenJob(const std::vector<Input>& files, bool salvage,
-                                                   const BytePairs& copies) {
+std::vector<std::tuple<nb::bytes, std::size_t, std::size_t>> EndsToSketch(const nb::bytes& folder) {
+  std::vector<std::tuple<nb::bytes, std::size_t, std::size_t>> ends;
+  for (const profile::FileEnds& file : profile::EndsToSketch(FromBytes(folder)))
+    ends.emplace_back(ToBytes(file.path), file.head_bytes, file.tail_bytes);
+  return ends;
+}
+
+using Paths = std::vector<nb::bytes>;
+
+std::pair<Paths, Paths> FilesNeeded(const nb::bytes& folder, const std::optional<nb::bytes>& run,
+                                    bool each_run, const BytePairs& copies) {
+  std::pair<Paths, Paths> paths;
+  CopiesOf(copies).Named([&] {
+    const auto needed = profile::FilesNeeded(FromBytes(folder), RunName(run), each_run);
+    for (const std::string& path : needed.chosen) paths.first.push_back(ToBytes(path));
+    for (const std::string& path : needed.unclear) paths.second.push_back(ToBytes(path));
+    return Report();
+  });
+  return paths;
+}
+
+// One input that stands for the open files, the names of their hosts, and how many files they are.
+using OpenedJob = std::tuple<Input, std::vector<std::string>, std::size_t>;
+
+OpenedJob OpenJob(const std::vector<Input>& inputs, const std::optional<nb::bytes>& run,
+                  bool salvage, const BytePairs& copies) {
   const LocalCopies local = CopiesOf(copies);
-  return Interruptibly([&](const std::stop_token& stop) {
-    std::pair<Input, std::vector<std::string>> opened;
+  return Interruptibly([&, name = RunName(run)](const std::stop_token& stop) {
+    OpenedJob opened;
     local.Named([&] {
-      const profile::Job job(files, {.salvage = salvage, .stop = stop});
-      opened.first = job.Held(files.at(0));
-      for (const profile::Job::Host& host : job.hosts())
-        opened.second.push_back(ValidUtf8(host.name));
+      const profile::Job job(inputs, {.run = name, .salvage = salvage, .stop = stop});
+      std::vector<std::string> names;
+      std::set<const Source*> files;
+      for (const profile::Job::Host& host : job.hosts()) {
+        names.push_back(ValidUtf8(host.name));
+        files.insert(host.stored.get());
+      }
+      opened = {job.Held(job.hosts().at(0).file), std::move(names), files.size()};
       return Report();
     });
     return opened;
@@ -275,9 +306,10 @@ void BindCommands(nb::module_& module) {
           nb::arg("path"), nb::arg("content") = nb::none())
       .def_prop_ro("path", [](const Input& self) { return ToBytes(self.path); });
   module.def("run", RunNamed);
-  module.def("log_folders", profile::LogFolders);
+  module.def("ends_to_sketch", EndsToSketch);
+  module.def("files_needed", FilesNeeded, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("find_profiles", FindFiles, nb::arg(), nb::arg().none(), nb::arg());
-  module.def("open_job", OpenJob);
+  module.def("open_job", OpenJob, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("changed_on_disk",
              [](const Input& input) { return input.held && input.held->job.ChangedOnDisk(); });
   module.def("without_url_secrets",

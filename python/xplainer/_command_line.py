@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from xplainer import _core
 from xplainer._errors import Error, UsageError
-from xplainer._inputs import Inputs, path_of
+from xplainer._inputs import Inputs
 from xplainer._options import Options
 from xplainer._profile import open
 
@@ -69,14 +69,10 @@ def fetch_one(inputs: Inputs, command: str, url: str, run: bytes | None) -> byte
     files = inputs.mirror.files_in(sketch)
     takes_any_record = command in ("view", "report") or command.startswith(("bench", "topo"))
     holds_profiles = any(".xplane.pb" in file.name or "trace.json" in file.name for file in files)
-    compares = command == "diff" or (holds_profiles and command in ("bench compare", "bench add"))
-    if compares and not run:
-        inputs.fill_runs(_core.Input(os.fsencode(sketch)))
-        return os.fsencode(sketch)
-    if sketch.is_dir() and (not takes_any_record or (holds_profiles and command != "bench show")):
-        chosen, _ = _core.find_profiles([_core.Input(os.fsencode(sketch))], run, inputs.copies)
-        files = [path_of(file) for file in chosen]
-    inputs.mirror.fill(files)
+    if not takes_any_record or (holds_profiles and command != "bench show"):
+        inputs.mirror.fill_runs(sketch, run, takes_any_record or command == "diff")
+    else:
+        inputs.mirror.fill(files)
     return os.fsencode(sketch)
 
 

@@ -78,6 +78,8 @@ def list_files(
             raise UsageError(f"{source}: workers cannot read a pipe; give fleet files or URLs")
         try:
             path = inputs.mirror.sketch(source) if is_url(source) else Path(source).absolute()
+            if is_url(source):
+                inputs.mirror.choose(path, None, each_run=False)
             given = _core.Input(os.fsencode(path))
             _core.find_profiles([given], None, inputs.copies)
             readable.append(given)

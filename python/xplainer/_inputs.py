@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any
 
 from xplainer import _core
 from xplainer._errors import MissingInputError
@@ -45,13 +45,6 @@ def path_of(file: _core.Input) -> Path:
     return Path(os.fsdecode(file.path))
 
 
-class Profiles(NamedTuple):
-    given: list[_core.Input]
-    # Those of the chosen runs, and the findings of that choice.
-    files: list[_core.Input]
-    findings: list[tuple[str, int, str]]
-
-
 class Inputs:
     """Owns the downloads and spooled pipes behind some inputs, which go when it does."""
 
@@ -78,23 +71,12 @@ class Inputs:
             self.mirror.fill(self.mirror.files_in(path_of(given)))
         return given
 
-    def profiles(self, sources: Sequence[Source], run: str | None) -> Profiles:
-        given = [self._sketched(source) for source in sources]
-        files, found = _core.find_profiles(given, os.fsencode(run) if run else None, self.copies)
-        if self._mirror:
-            self._mirror.fill(map(path_of, files))
-        return Profiles(given, files, found.findings)
-
-    def runs(self, source: Source) -> _core.Input:
-        """One profile, or a folder of log folders, each with its newest run."""
+    def profiles(self, source: Source, run: str | None, *, each_run: bool = False) -> _core.Input:
+        """A profile, or a folder with the files of its run, or of each of its repeats."""
         given = self._sketched(source)
         if is_url(source):
-            self.fill_runs(given)
+            self.mirror.fill_runs(path_of(given), os.fsencode(run) if run else None, each_run)
         return given
-
-    def fill_runs(self, sketch: _core.Input) -> None:
-        files, _ = _core.find_profiles(_core.log_folders(sketch), None, self.copies)
-        self.mirror.fill(map(path_of, files))
 
     def run(self, command: str, inputs: Sequence[_core.Input], **keywords: object) -> _core.Report:
         return _core.run(command, inputs, options_of(keywords), self.copies, [])

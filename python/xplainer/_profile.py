@@ -37,11 +37,13 @@ class Profile(Analyses):
             raise UsageError("no profile was given")
         self._inputs = Inputs(storage_options)
         self._salvage = salvage
-        given, self._files, self._findings = self._inputs.profiles(sources, run)
-        if any(code == "empty_run" for code, _, _ in self._findings):
-            # The files alone would not tell `check` or a gate that they are of an older run.
-            self._files, self._findings = given, []
-        self._job, self._hosts = _core.open_job(self._files, salvage, self._inputs.copies)
+        self._findings: list[tuple[str, int, str]] = []
+        self._job, self._hosts, self._file_count = _core.open_job(
+            [self._inputs.profiles(source, run) for source in sources],
+            os.fsencode(run) if run else None,
+            salvage,
+            self._inputs.copies,
+        )
 
     @property
     def hosts(self) -> list[str]:
@@ -83,8 +85,8 @@ class Profile(Analyses):
         return self._ask("merge", output=output, force=force)
 
     def __repr__(self) -> str:
-        more = f" and {len(self._files) - 1} more" if len(self._files) > 1 else ""
-        return f"<xplainer.Profile of {path_of(self._files[0]).name!r}{more}>"
+        more = f" and {self._file_count - 1} more" if self._file_count > 1 else ""
+        return f"<xplainer.Profile of {path_of(self._job).name!r}{more}>"
 
     def _run(self, command: str, **keywords: object) -> _core.Report:
         report = self._inputs.run(command, [self._job], salvage=self._salvage, **keywords)
@@ -133,7 +135,11 @@ def diff(
     ]
     opened = [(side, run) for side, run in given if isinstance(run, Profile)]
     runs = [
-        (side, [run._job if isinstance(run, Profile) else inputs.runs(run)]) for side, run in given
+        (
+            side,
+            [run._job if isinstance(run, Profile) else inputs.profiles(run, None, each_run=True)],
+        )
+        for side, run in given
     ]
     keywords = {
         "by": by,

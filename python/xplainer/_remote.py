@@ -1,7 +1,7 @@
 """Copies what fsspec URLs name to this machine.
 
-A remote folder is first sketched as empty files. The core chooses among those as it does in any
-log folder, and only what it chose is downloaded.
+A remote folder is first sketched as files that have only their two ends. The core chooses among
+those as it does in any log folder, and only what it chose is downloaded.
 """
 
 import hashlib
@@ -25,8 +25,7 @@ from xplainer._progress import INTERVAL_SECONDS, progress
 # What file systems call the facts that change with a file's content.
 TIME_KEYS = ("mtime", "LastModified", "updated", "last_modified")
 VERSION_KEYS = ("ETag", "etag", "generation", "Last-Modified", *TIME_KEYS)
-JSON_ENDINGS = (".json", ".json.gz", ".json.zst", ".json.zstd")
-HEAD_BYTES = 1 << 18
+RANGES_AT_ONCE = 128
 MOST_DOWNLOADS = 16
 PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
 
@@ -88,6 +87,7 @@ class Mirror:
         self._cache = Cache()
         self.close = self._cache.close
         self.files: dict[Path, RemoteFile] = {}
+        self._filled: set[Path] = set()
         # Each sketch's path and URL.
         self.copies: list[tuple[bytes, bytes]] = []
 
@@ -114,7 +114,7 @@ class Mirror:
                 if not path.endswith("/") and relative.parts and ".." not in relative.parts:
                     file = RemoteFile(url_within(url, relative), system, {**each, "name": path})
                     self._sketch_file(local / relative, file)
-            self._fetch_trace_heads(self.files_in(local))
+            self._fetch_ends(system, local)
             return local
 
     def files_in(self, sketch: Path) -> list[Path]:
@@ -123,7 +123,8 @@ class Mirror:
     def fill(self, paths: Iterable[Path]) -> None:
         """Gives the sketched files among `paths` their content."""
         missing = []
-        for path in dict.fromkeys(filter(self.files.__contains__, paths)):
+        for path in filter(self._is_sketch, paths):
+            self._filled.add(path)
             file = self.files[path]
             check_local_url(file.url)
             key = file.cache_key()
@@ -136,21 +137,56 @@ class Mirror:
         finally:
             self._cache.evict()
 
+    def choose(self, sketch: Path, run: bytes | None, each_run: bool) -> list[Path]:
+        """The files of its run, or of each of its repeats."""
+        if not sketch.is_dir():
+            return [sketch]
+        while True:
+            needed = _core.files_needed(os.fsencode(sketch), run, each_run, self.copies)
+            chosen, unclear = ([Path(os.fsdecode(path)) for path in each] for each in needed)
+            if not any(map(self._is_sketch, unclear)):
+                return chosen
+            self.fill(unclear)
+
+    def fill_runs(self, sketch: Path, run: bytes | None, each_run: bool) -> None:
+        """A whole file may say more than its ends did, so the core chooses again."""
+        while chosen := list(filter(self._is_sketch, self.choose(sketch, run, each_run))):
+            self.fill(chosen)
+
+    def _is_sketch(self, path: Path) -> bool:
+        return path in self.files and path not in self._filled
+
     def _sketch_file(self, path: Path, file: RemoteFile) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         file.stamp(path)
         self.files[path] = file
 
-    def _fetch_trace_heads(self, paths: list[Path]) -> None:
-        """Only a trace's first lines say that it is one, and of which rank."""
-        with_xspace = {path.parent for path in paths if ".xplane.pb" in path.name}
-        for path in paths:
-            if path.name.endswith(JSON_ENDINGS) and path.parent not in with_xspace:
-                file = self.files[path]
-                end = min(HEAD_BYTES, file.info.get("size") or HEAD_BYTES)
-                path.write_bytes(file.system.cat_file(file.info["name"], start=0, end=end))
-                file.stamp(path)
+    def _fetch_ends(self, system: Any, sketch: Path) -> None:
+        """They say whose a profile is, and when it was captured."""
+        parts = []
+        for name, head, tail in _core.ends_to_sketch(os.fsencode(sketch)):
+            path = Path(os.fsdecode(name))
+            size = self.files[path].info.get("size")
+            if size is None or size <= head + tail:
+                parts += [(path, 0, size or head)] if size != 0 else []
+                continue
+            os.truncate(path, size)
+            parts += [(path, 0, head), *([(path, size - tail, size)] if tail else [])]
+        for first in range(0, len(parts), RANGES_AT_ONCE):
+            paths, starts, ends = zip(*parts[first : first + RANGES_AT_ONCE], strict=True)
+            names = [self.files[path].info["name"] for path in paths]
+            contents = system.cat_ranges(names, list(starts), list(ends))
+            for path, start, end, content in zip(paths, starts, ends, contents, strict=True):
+                # An old run may be archived. If it is chosen, its download says what is wrong.
+                if isinstance(content, Exception) and ".json" in path.name:
+                    raise content
+                if not isinstance(content, Exception):
+                    with path.open("r+b") as file:
+                        # Some servers send the whole file for any range.
+                        file.seek(0 if len(content) > end - start else start)
+                        file.write(content)
+                self.files[path].stamp(path)
 
     def _download_all(self, paths: Sequence[Path]) -> None:
         files = [self.files[path] for path in paths]

@@ -223,7 +223,7 @@ class FolderReader {
       return true;
     });
     if (!named && traces.empty()) return false;
-    const std::vector<Input> profiles = profile::LogFolders(folder_);
+    const std::vector<Input> profiles = profile::EachRun({folder_}, std::nullopt, stop_);
     try {
       for (const Input& profile : profiles) ReadProfileResults(profile, sink_, findings_, stop_);
     } catch (const ForeignFile&) {

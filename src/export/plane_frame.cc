@@ -28,6 +28,8 @@ bool KeepsField(const profile::Plane& plane, const PlaneChanges& changes,
   }
 }
 
+}  // namespace
+
 std::string EncodeNewStats(const profile::Plane& plane, const PlaneChanges& changes) {
   // Some planes keep data in the ids of stats that their dictionary lacks.
   std::set<std::int64_t> taken;
@@ -54,15 +56,12 @@ std::string EncodeNewStats(const profile::Plane& plane, const PlaneChanges& chan
   return fields;
 }
 
-}  // namespace
-
 void WritePlaneTail(const profile::Plane& plane, const PlaneChanges& changes,
                     const std::function<void(std::string_view)>& write) {
   wire::Fields fields(plane.bytes);
   for (const wire::Field& field : fields) {
     if (KeepsField(plane, changes, field)) write({field.begin, fields.position()});
   }
-  write(EncodeNewStats(plane, changes));
 }
 
 LineFrame::LineFrame(const profile::Line& line, const LineContent& content) {

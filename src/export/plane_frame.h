@@ -26,6 +26,9 @@ struct PlaneChanges {
   std::vector<NewStat> stats;
 };
 
+// The new stats and their names, which go before a plane's lines.
+std::string EncodeNewStats(const profile::Plane& plane, const PlaneChanges& changes);
+
 // Gives, in pieces, the fields that follow a plane's lines.
 void WritePlaneTail(const profile::Plane& plane, const PlaneChanges& changes,
                     const std::function<void(std::string_view)>& write);

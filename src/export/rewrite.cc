@@ -13,6 +13,7 @@
 #include "export/plane_frame.h"
 #include "producers/planes.h"
 #include "profile/outline.h"
+#include "profile/own_stats.h"
 #include "profile/stated_findings.h"
 #include "wire/fields.h"
 #include "xplainer/error.h"
@@ -156,7 +157,12 @@ class Rewriter {
     if (plane.name == kEnvironmentPlane && space.capture_start_ns)
       stats = ClockStats(space, windows);
     if (Filters() && producers::IsThreadPlane(plane) && plane.HasStatNamed("correlation_id"))
-      stats.push_back({producers::kTrimmedStat, IntegerValue(profile::StatKind::kSigned, 1)});
+      stats.push_back({profile::kTrimmedStat, IntegerValue(profile::StatKind::kSigned, 1)});
+    NewStat& mark = stats.emplace_back(NewStat{profile::kRewrittenStat});
+    if (result_.planes == 0) {
+      wire::AppendBytes(static_cast<std::uint32_t>(profile::StatKind::kText),
+                        profile::kRewrittenMark, mark.value.emplace());
+    }
     NewStat& host = stats.emplace_back(NewStat{profile::kHostStat});
     if (several_hosts()) {
       wire::AppendBytes(static_cast<std::uint32_t>(profile::StatKind::kText), ValidUtf8(space.host),
@@ -199,6 +205,7 @@ class Rewriter {
     std::string head;
     wire::AppendInteger(1, IdOf(plane), head);
     wire::AppendBytes(2, plane.name, head);
+    head += EncodeNewStats(plane, changes);
     std::uint64_t size = head.size();
     WritePlaneTail(plane, changes, [&](std::string_view piece) { size += piece.size(); });
     std::vector<std::pair<std::size_t, LineFrame>> frames;
@@ -274,8 +281,9 @@ class Rewriter {
     const bool thins = cut_.min_duration_ps > 0 || capture_.selection().match.given();
     if (!thins || result_.events_left_out == 0) return;
     wire::AppendBytes(3,
-                      "`xplainer trim` left out events by name or duration, so totals may be too "
-                      "low, and self and idle times too high",
+                      fmt::format("{} by name or duration, so totals may be too low, and self and "
+                                  "idle times too high",
+                                  profile::kThinnedWarning),
                       messages_);
   }
 

@@ -7,6 +7,11 @@
 
 namespace xplainer::imports {
 
+std::optional<std::int64_t> WallClockNs(std::int64_t base_ns, std::int64_t time_ns) {
+  constexpr std::int64_t kYear2001Ns = 1'000'000'000'000'000'000;
+  return Sum{base_ns} + time_ns >= kYear2001Ns ? Narrow(Sum{base_ns} + time_ns) : std::nullopt;
+}
+
 Clock ClockOf(const Trace& trace) {
   std::int64_t first_ns = INT64_MAX;
   std::int64_t last_ns = INT64_MIN;
@@ -16,9 +21,8 @@ Clock ClockOf(const Trace& trace) {
   }
   if (first_ns > last_ns) return {};
   const std::int64_t base_ns = IntegerOf(trace.Header("baseTimeNanoseconds")).value_or(0);
-  constexpr std::int64_t kYear2001Ns = 1'000'000'000'000'000'000;
-  if (Sum{base_ns} + first_ns >= kYear2001Ns)
-    return {first_ns, Narrow(Sum{base_ns} + first_ns), Narrow(Sum{base_ns} + last_ns)};
+  if (const std::optional<std::int64_t> start_ns = WallClockNs(base_ns, first_ns))
+    return {first_ns, start_ns, Narrow(Sum{base_ns} + last_ns)};
   // Small times already count from the capture's start.
   constexpr std::int64_t kDayNs = 86'400'000'000'000;
   return {first_ns >= 0 && first_ns < kDayNs ? 0 : first_ns};

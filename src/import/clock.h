@@ -16,6 +16,9 @@ struct Clock {
   std::optional<std::int64_t> capture_stop_ns;
 };
 
+// Since the epoch, for a time that counts from `base_ns`. Nothing if that is no wall clock.
+std::optional<std::int64_t> WallClockNs(std::int64_t base_ns, std::int64_t time_ns);
+
 Clock ClockOf(const Trace& trace);
 
 }  // namespace xplainer::imports

@@ -1,11 +1,10 @@
 #include "import/import.h"
 
-#include <re2/re2.h>
-
 #include "base/strings.h"
 #include "base/system.h"
 #include "base/unicode.h"
 #include "import/chrome.h"
+#include "import/glance.h"
 #include "import/pytorch/planes.h"
 #include "import/read_trace.h"
 
@@ -16,8 +15,9 @@ bool IsUtf16(std::string_view bytes) {
   return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
 }
 
-File Convert(const Source& source, const ImportOptions& options) {
+File Convert(const Source& source, std::int64_t fingerprint, const ImportOptions& options) {
   Trace trace = ReadTrace(source, options.salvage, options.stop);
+  trace.fingerprint = fingerprint;
   File file = File::Temporary();
   if (pytorch::IsKineto(trace)) {
     pytorch::WriteProfile(trace, options.stem, file, options.stop);
@@ -44,27 +44,16 @@ bool IsTrace(std::string_view bytes) {
           (Contains(head, "\"schemaVersion\"") && Contains(head, "\"deviceProperties\"")));
 }
 
-std::optional<TraceRank> FindRank(std::string_view text) {
-  constexpr std::size_t kNearBytes = 256;
-  const std::size_t at = text.find("\"distributedInfo\"");
-  if (at == std::string_view::npos) return std::nullopt;
-  const std::string near(text.substr(at, kNearBytes));
-  TraceRank found{};
-  if (!RE2::PartialMatch(near, R"("rank":\s*(\d+))", &found.rank)) return std::nullopt;
-  if (std::int64_t size = 0; RE2::PartialMatch(near, R"("world_size":\s*(\d+))", &size))
-    found.world_size = size;
-  return found;
-}
-
 std::shared_ptr<const Source> AsXSpace(std::shared_ptr<const Source> source,
                                        const ImportOptions& options) {
   if (!IsTrace(source->bytes())) return source;
   const Source& trace = *source;
+  const std::int64_t fingerprint = FingerprintOf(trace.bytes());
   File file = IsUtf16(trace.bytes())
                   ? Convert(Source(trace.name(), std::make_shared<const std::string>(
                                                      DecodeText(trace.bytes(), trace.name()))),
-                            options)
-                  : Convert(trace, options);
+                            fingerprint, options)
+                  : Convert(trace, fingerprint, options);
   // Otherwise the heap would keep the dictionaries' memory through the whole analysis.
   ReturnFreedMemory();
   return std::make_shared<Source>(trace.name(), std::move(file), false);

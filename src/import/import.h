@@ -1,8 +1,7 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <memory>
-#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -12,19 +11,11 @@
 // Turns Chrome-format JSON, above all the PyTorch profiler's, into an XSpace.
 namespace xplainer::imports {
 
-// How much of a file's start the functions below look at.
+// How much of a file's start IsTrace looks at.
 inline constexpr std::size_t kHeadBytes = std::size_t{1} << 20;
 
 // By the start of its decompressed content.
 bool IsTrace(std::string_view bytes);
-
-struct TraceRank {
-  std::int64_t rank;
-  std::optional<std::int64_t> world_size;
-};
-
-// What some part of a trace's text says of its rank, without reading the whole.
-std::optional<TraceRank> FindRank(std::string_view text);
 
 struct ImportOptions {
   // The host's name, if the trace has none.

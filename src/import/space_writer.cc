@@ -10,6 +10,7 @@
 #include "base/strings.h"
 #include "base/time.h"
 #include "base/units.h"
+#include "import/glance.h"
 #include "import/json.h"
 #include "profile/stated_findings.h"
 #include "wire/fields.h"
@@ -160,6 +161,7 @@ PlaneDraft EnvironmentPlane(const Trace& trace, const SpaceDraft& space) {
   PlaneDraft::Stats stats(plane);
   stats.Integer("profile_start_time", space.clock.capture_start_ns);
   stats.Integer("profile_stop_time", space.clock.capture_stop_ns);
+  stats.Integer(kFingerprintStat, trace.fingerprint);
   for (const Finding& finding : trace.findings.list()) {
     stats.Text(profile::kFindingStat, fmt::format("{} {} {}", SeverityName(finding.severity),
                                                   finding.code, finding.message));

@@ -105,6 +105,7 @@ struct Trace {
   std::vector<std::string> stat_names;
   BigArray<std::uint32_t> stat_words;
   Findings findings;
+  std::int64_t fingerprint = 0;
   std::unique_ptr<Interner> texts = std::make_unique<Interner>();
 
   std::string_view Header(std::string_view key) const {

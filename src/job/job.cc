@@ -72,9 +72,15 @@ bool ChoosesHost(const std::string& choice, const std::string& name) {
 Job::Job(const std::vector<Input>& inputs, JobOptions options) : options_(std::move(options)) {
   std::vector<Input> unopened;
   for (const Input& input : inputs) {
-    input.held ? Adopt(input.held->job) : unopened.push_back(input);
+    if (!input.held) {
+      unopened.push_back(input);
+      continue;
+    }
+    Adopt(input.held->job);
+    findings_.Add(input.held->unopened.findings.list());
+    AddFiles(input.held->unopened.files);
   }
-  if (!unopened.empty()) AddFiles(FindProfiles(unopened, options_.run, findings_));
+  if (!unopened.empty()) AddFiles(FindProfiles(unopened, options_.run, findings_, options_.stop));
   NameHosts();
   const auto starts_unknown =
       std::ranges::count_if(hosts_, [](const Host& host) { return !host.capture_start_ns; });

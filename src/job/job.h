@@ -108,12 +108,20 @@ class Job {
   std::shared_ptr<Memo> memo_;
 };
 
+// The files of a run that was chosen but not yet opened, and the findings of that choice.
+struct FoundRun {
+  std::vector<Input> files;
+  Findings findings;
+};
+
 }  // namespace xplainer::profile
 
 namespace xplainer {
 
 struct HeldJob {
   profile::Job job;
+  // Opened by each job that is made of it.
+  profile::FoundRun unopened;
 };
 
 }  // namespace xplainer

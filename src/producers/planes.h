@@ -9,9 +9,6 @@
 // What each plane, line and host event of a profile is for, as its producers say.
 namespace xplainer::producers {
 
-// A trim puts it on the planes of threads, whose launches may since lack their kernels.
-inline constexpr std::string_view kTrimmedStat = "xplainer_trimmed";
-
 bool IsDevicePlane(const profile::Plane& plane);
 // A plane of host threads.
 bool IsThreadPlane(const profile::Plane& plane);

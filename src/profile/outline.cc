@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "profile/diagnosis.h"
-#include "profile/plane.h"
+#include "profile/own_stats.h"
 #include "profile/release_behind.h"
 #include "wire/fields.h"
 #include "xplainer/error.h"
@@ -21,15 +21,8 @@ namespace {
 bool IsWhole(const wire::Field& field) { return field.bytes.size() == field.word; }
 
 // Reads the few stats that say whose plane this is and when the capture ran.
-void ReadIdentity(const std::vector<Stat>& stats, const std::vector<std::string_view>& stat_entries,
-                  PlaneOutline& outline) {
-  Plane plane;
-  plane.stats = stats;
-  for (const std::string_view entry : stat_entries) {
-    plane.stat_index.Set(wire::FindInteger(entry, 1),
-                         static_cast<std::uint32_t>(plane.stat_types.size()));
-    plane.stat_types.push_back({.name = wire::FindBytes(wire::FindBytes(entry, 2), 2)});
-  }
+void ReadIdentity(PlaneOutline& outline) {
+  const Plane plane = OwnStatsOf(outline.bytes, outline.cut_off);
   if (const Stat host = plane.Find(kHostStat); host.kind != StatKind::kNone) {
     outline.host = plane.Text(host);
   }
@@ -44,8 +37,6 @@ void ReadIdentity(const std::vector<Stat>& stats, const std::vector<std::string_
 
 PlaneOutline OutlinePlane(const Source& source, const wire::Field& plane, ReleaseBehind& walk) {
   PlaneOutline outline{.bytes = plane.bytes, .cut_off = !IsWhole(plane)};
-  std::vector<Stat> stats;
-  std::vector<std::string_view> stat_entries;
   bool merged = false;
   for (const wire::Field& field : wire::Fields(plane.bytes, outline.cut_off)) {
     walk.Reach(field.begin);
@@ -57,13 +48,9 @@ PlaneOutline OutlinePlane(const Source& source, const wire::Field& plane, Releas
     }
     if (!IsWhole(field)) continue;
     if (number == 2) outline.name = field.bytes;
-    if (number == 6) stats.push_back(ReadStat(field.bytes));
-    if (number == 5) {
-      stat_entries.push_back(field.bytes);
-      merged = merged || field.bytes.find(kHostStat) != std::string_view::npos;
-    }
+    if (number == 5) merged = merged || field.bytes.find(kHostStat) != std::string_view::npos;
   }
-  if (merged || outline.name == "Task Environment") ReadIdentity(stats, stat_entries, outline);
+  if (merged || outline.name == "Task Environment") ReadIdentity(outline);
   return outline;
 }
 

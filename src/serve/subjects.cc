@@ -28,23 +28,6 @@ bool Succeeds(std::string_view command, const Input& input, const std::stop_toke
   }
 }
 
-// Its run folder, so that a capture which arrives later does not change what the pages show.
-Input PinRun(const Input& folder, const Request& request, Findings& findings) {
-  const std::vector<Input> files = profile::FindProfiles({folder}, request.Text("run"), findings);
-  const fs::path run = fs::path(files.front().path).parent_path();
-  const bool in_one = std::ranges::all_of(
-      files, [&](const Input& file) { return fs::path(file.path).parent_path() == run; });
-  return in_one ? Input{run.string()} : folder;
-}
-
-std::vector<std::string> FilesOf(const Input& folder, const std::optional<std::string>& run) {
-  Findings unheard;
-  std::vector<std::string> paths;
-  for (const Input& file : profile::FindProfiles({folder}, run, unheard))
-    paths.push_back(file.path);
-  return paths;
-}
-
 std::optional<Record> OtherRecord(const Input& input, bool folder, const std::stop_token& stop) {
   if (folder && Succeeds("bench history", input, stop)) return Record::kHistory;
   if (!folder && replay::OpenRecords(Source::OpenRaw(input, stop), stop)) return Record::kReplayLog;
@@ -53,20 +36,20 @@ std::optional<Record> OtherRecord(const Input& input, bool folder, const std::st
   return std::nullopt;
 }
 
-Subject Recognise(Input input, const Request& request, Findings& findings) {
+// The job's files stay open, so a capture that arrives later does not change what the pages show.
+Subject Recognise(const Input& input, const Request& request, Findings& findings) {
   const std::string title = input.path;
   std::error_code missing;
   const bool folder = fs::is_directory(input.path, missing);
   try {
-    const Input given = input;
-    if (folder) input = PinRun(input, request, findings);
-    const profile::Job job({input}, {.salvage = request.Flag("salvage"), .stop = request.stop()});
-    Subject subject{title, Record::kProfile, {job.Held(input)}};
-    if (folder) {
-      subject.folder = given;
-      subject.files = FilesOf(given, request.Text("run"));
+    const profile::Job job({input}, {.run = folder ? request.Text("run") : std::nullopt,
+                                     .salvage = request.Flag("salvage"),
+                                     .stop = request.stop()});
+    // Every page says which run it shows.
+    for (const Finding& finding : job.findings().list()) {
+      if (finding.code == "newest_run" || finding.code == profile::kEmptyRun) findings.Add(finding);
     }
-    return subject;
+    return {title, Record::kProfile, {job.Held(input)}};
   } catch (const InputError& error) {
     const std::optional<Record> record = OtherRecord(input, folder, request.stop());
     if (record) return {title, *record, {input}};
@@ -93,21 +76,23 @@ Subject Together(const std::vector<Subject>& parts) {
   return all;
 }
 
-// The diff of --base and --candidate, followed by each of their runs.
-std::vector<Subject> SidesAsSubjects(const Request& request, Findings& findings) {
+using SideRuns = std::array<std::vector<Input>, 2>;
+
+// As `diff` takes them.
+SideRuns RunsOfSides(const SideRuns& given, const Request& request) {
+  return {profile::EachRun(given[0], request.Text("run"), request.stop()),
+          profile::EachRun(given[1], request.Text("run"), request.stop())};
+}
+
+// The diff of two sides, followed by each of their runs.
+std::vector<Subject> SidesAsSubjects(const SideRuns& sides, const Request& request,
+                                     Findings& findings) {
   constexpr std::array<std::string_view, 2> kOptions = {"base", "candidate"};
   constexpr std::array<std::string_view, 2> kTitles = {"Base", "Candidate"};
-  if (request.List("base").empty() || request.List("candidate").empty() ||
-      !request.inputs().empty())
-    throw UsageError("--base and --candidate go together, and in place of other inputs");
   std::vector<Subject> subjects = {{.record = Record::kDiff}};
   for (std::size_t side = 0; side < kOptions.size(); ++side) {
     std::vector<Subject> runs;
-    for (const std::string& path : request.List(kOptions.at(side))) {
-      std::vector<Input> folders = {{path}};
-      if (!request.Text("run")) folders = profile::LogFolders({path});
-      for (const Input& run : folders) runs.push_back(Recognise(run, request, findings));
-    }
+    for (const Input& run : sides.at(side)) runs.push_back(Recognise(run, request, findings));
     subjects.front().title.append(side == 0 ? "" : " → ").append(Together(runs).title);
     for (Subject& run : runs) {
       if (run.record != Record::kProfile)
@@ -118,6 +103,27 @@ std::vector<Subject> SidesAsSubjects(const Request& request, Findings& findings)
     }
   }
   return subjects;
+}
+
+// Those of --base and --candidate.
+SideRuns NamedSides(const Request& request) {
+  SideRuns sides;
+  for (const std::string& path : request.List("base")) sides[0].push_back({path});
+  for (const std::string& path : request.List("candidate")) sides[1].push_back({path});
+  if (sides[0].empty() || sides[1].empty() || !request.inputs().empty())
+    throw UsageError("--base and --candidate go together, and in place of other inputs");
+  return sides;
+}
+
+void Watch(const std::vector<Input>& given, bool each_run, const Request& request,
+           Subject& subject) {
+  for (const Input& input : given) {
+    std::error_code missing;
+    if (!fs::is_directory(input.path, missing)) continue;
+    subject.folders.push_back(
+        {input.path, each_run,
+         profile::FilesNeeded(input.path, request.Text("run"), each_run).chosen});
+  }
 }
 
 std::vector<Subject> Arrange(Record record, std::vector<Subject> parts) {
@@ -139,20 +145,38 @@ std::vector<Subject> Arrange(Record record, std::vector<Subject> parts) {
 
 std::vector<Subject> FindSubjects(const Request& request, Findings& findings) {
   std::map<Record, std::vector<Subject>> by_record;
+  std::vector<Input> profiles;
+  Findings of_inputs;
   for (const Input& input : request.inputs()) {
-    Subject subject = Recognise(input, request, findings);
+    Subject subject = Recognise(input, request, of_inputs);
+    if (subject.record == Record::kProfile) profiles.push_back(input);
     by_record[subject.record].push_back(std::move(subject));
   }
-  std::vector<Subject> subjects;
+  SideRuns sides;
   if (!request.List("base").empty() || !request.List("candidate").empty()) {
-    subjects = SidesAsSubjects(request, findings);
+    const SideRuns named = NamedSides(request);
+    sides = RunsOfSides(named, request);
+    for (const std::vector<Input>& side : named)
+      profiles.insert(profiles.end(), side.begin(), side.end());
   } else if (by_record.empty()) {
     throw UsageError("give the inputs, or runs to compare with --base and --candidate");
+  } else if (profiles.size() == 2) {
+    sides = RunsOfSides({{{profiles[0]}, {profiles[1]}}}, request);
+    if (sides[0].size() == 1 && sides[1].size() == 1) sides = {};
+  }
+  const bool each_run = !sides[0].empty();
+  std::vector<Subject> subjects;
+  if (each_run) {
+    by_record.erase(Record::kProfile);
+    subjects = SidesAsSubjects(sides, request, findings);
+  } else {
+    findings.Add(of_inputs.list());
   }
   // Profiles come first, so the places of a diff's sides hold.
   for (auto& [record, parts] : by_record) {
     std::ranges::move(Arrange(record, std::move(parts)), std::back_inserter(subjects));
   }
+  Watch(profiles, each_run, request, subjects.front());
   for (Subject& subject : subjects) {
     for (const Command& command : CoreCommands()) {
       if (Suits(command, subject)) subject.commands.push_back(&command);
@@ -163,7 +187,9 @@ std::vector<Subject> FindSubjects(const Request& request, Findings& findings) {
 
 bool HasOtherFiles(const Subject& subject, const std::optional<std::string>& run) {
   try {
-    return subject.folder && FilesOf(*subject.folder, run) != subject.files;
+    return std::ranges::any_of(subject.folders, [&](const Subject::Folder& folder) {
+      return profile::FilesNeeded(folder.path, run, folder.each_run).chosen != folder.files;
+    });
   } catch (const Error&) {
     return true;
   }

@@ -22,16 +22,21 @@ struct Subject {
   bool alternative = false;
   // Of a diff, the places of the subjects that are its base's runs, and its candidate's.
   std::array<std::vector<std::size_t>, 2> sides;
-  // The log folder or run folder that was given, and the files that it had.
-  std::optional<Input> folder;
-  std::vector<std::string> files;
+  struct Folder {
+    std::string path;
+    // Whether it stands for all its repeats, as a side of a diff does.
+    bool each_run = false;
+    std::vector<std::string> files;
+  };
+  // The first subject has the folders of profiles that were given, and the files that they had.
+  std::vector<Folder> folders;
 };
 
 // Tells the inputs apart by content. A log folder is pinned to one run, whose files stay open.
 // Throws InputError for an input of no known kind.
 std::vector<Subject> FindSubjects(const Request& request, Findings& findings);
 
-// Whether the subject's folder now leads to other files, as it does after a new capture.
+// Whether one of the subject's folders now leads to other files, as it does after a new capture.
 bool HasOtherFiles(const Subject& subject, const std::optional<std::string>& run);
 
 // Whether a page may set the option. One that names a file never passes.

@@ -319,6 +319,9 @@ Report Convert(const Request& request) {
       Transcribe(*source, OnlyKind(kinds, *source), to, write, findings);
     }
   });
+  if (copying && source == given && kinds.front() == kProfile &&
+      FileToReplace(*request.Text("output")))
+    profile::NoteOriginal(*request.Text("output"), request.inputs().front().path);
   return Converted(request, kinds.size() == 1 ? Cell(kinds.front()->name) : Cell(),
                    source != given                           ? "chrome"
                    : other != nullptr && from == Form::kText ? "csv"

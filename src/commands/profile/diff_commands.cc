@@ -34,15 +34,14 @@ void RefuseRepeats(const Runs& side) {
   }
 }
 
-Runs EachLogFolder(const Runs& given) {
+Runs EachRunOf(const Runs& given, const Request& request) {
   Runs runs;
+  std::vector<Input> lone;
   for (const std::vector<Input>& run : given) {
-    if (run.size() != 1) {
-      runs.push_back(run);
-      continue;
-    }
-    for (Input& folder : profile::LogFolders(run.front())) runs.push_back({std::move(folder)});
+    run.size() == 1 ? lone.push_back(run.front()) : runs.push_back(run);
   }
+  for (Input& run : profile::EachRun(lone, request.Text("run"), request.stop()))
+    runs.push_back({std::move(run)});
   return runs;
 }
 
@@ -51,7 +50,7 @@ BySide<Runs> SidesOf(const Request& request) {
   auto next = request.inputs().begin();
   for (Runs& side : sides) {
     if (side.empty() && next != request.inputs().end()) side.push_back({*next++});
-    if (!request.Text("run")) side = EachLogFolder(side);
+    side = EachRunOf(side, request);
     RefuseRepeats(side);
   }
   if (sides[kBase].empty() || sides[kCandidate].empty() || next != request.inputs().end()) {

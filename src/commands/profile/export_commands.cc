@@ -11,7 +11,6 @@
 #include "export/rewrite.h"
 #include "export/stack_formats.h"
 #include "export/timeline.h"
-#include "job/folders.h"
 #include "table/columns.h"
 #include "xplainer/error.h"
 
@@ -85,7 +84,7 @@ Report Export(const Request& request) {
 }
 
 // Read with the files that it was made of, the output would count their events twice.
-void KeepOutOfRun(const Request& request, const std::string& path, analysis::Capture& capture) {
+void WarnIfInRun(const Request& request, const std::string& path, analysis::Capture& capture) {
   namespace fs = std::filesystem;
   if (!FileToReplace(path)) return;
   std::error_code missing;
@@ -96,12 +95,12 @@ void KeepOutOfRun(const Request& request, const std::string& path, analysis::Cap
     if (host.file.bytes || host.file.path == "-" ||
         !fs::equivalent(folder(host.file.path), folder(path), missing))
       continue;
-    const bool noted = profile::NoteOriginal(path, host.file.path);
     if (std::ranges::count(request.inputs(), host.file.path, &Input::path) > 0) return;
-    capture.findings().Warn("output_among_inputs",
-                            fmt::format("{} is in the run's folder, where {} may read it as one "
-                                        "more host and count its events twice; move it out",
-                                        path, noted ? "other tools" : "tools"));
+    capture.findings().Warn(
+        "output_among_inputs",
+        fmt::format("{} is in the run's folder, where other tools may read it as one "
+                    "more host and count its events twice; move it out",
+                    path));
     return;
   }
 }
@@ -113,7 +112,7 @@ Report Rewrite(const Request& request, analysis::Capture capture, const std::opt
   capture.job().CheckUnchanged();
   const std::int64_t size_bytes = output.Commit();
   WarnIfEmpty(written.events, capture);
-  KeepOutOfRun(request, path, capture);
+  WarnIfInRun(request, path, capture);
   if (size_bytes > INT32_MAX) {
     capture.findings().Warn("too_large_for_protobuf",
                             "the file passes 2 GiB, which xplainer reads but XProf and JAX do not; "

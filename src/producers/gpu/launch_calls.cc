@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "producers/planes.h"
 #include "producers/reading/name_patterns.h"
+#include "profile/own_stats.h"
 
 namespace xplainer::producers::gpu {
 namespace {
@@ -58,7 +59,7 @@ class LaunchCalls::CallTap : public ThreadTap {
       : calls_(calls),
         plane_(plane),
         timeline_(calls.reading_.timeline()),
-        whole_(!plane.HasStatNamed(kTrimmedStat)) {
+        whole_(!plane.HasStatNamed(profile::kTrimmedStat)) {
     const bool some_empty = std::ranges::any_of(
         calls.reading_.device_planes, [](const DevicePlane& each) { return !HasOps(*each.plane); });
     for (const profile::EventType& type : plane.event_types) {

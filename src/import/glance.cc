@@ -1,0 +1,138 @@
+#include "import/glance.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/strings.h"
+#include "base/time.h"
+#include "import/json.h"
+#include "import/kernel_names.h"
+
+namespace xplainer::imports {
+namespace {
+
+constexpr std::string_view kEventsKey = "\"traceEvents\"";
+// Some dozens of events.
+constexpr std::size_t kFirstEventsBytes = std::size_t{16} << 10;
+// More than the args of a collective take, or those of distributedInfo that precede its groups.
+constexpr std::size_t kNearBytes = 1024;
+
+// The bare value of the first member of this name, which `key` has in quotes.
+std::string_view ValueAfter(std::string_view text, std::string_view key) {
+  const std::size_t at = text.find(key);
+  if (at == std::string_view::npos) return {};
+  text = text.substr(at + key.size(), kNearBytes);
+  text.remove_prefix(std::min(text.find_first_not_of(": \t\r\n\""), text.size()));
+  const std::size_t end = text.find_first_of(",}\"\r\n");
+  return end == std::string_view::npos ? std::string_view() : Trim(text.substr(0, end));
+}
+
+template <class Visit>
+void ForEachPlaceOf(std::string_view key, std::string_view text, Visit visit) {
+  for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1))
+    visit(text.substr(at, kNearBytes));
+}
+
+void GlanceAtHeader(std::string_view text, TraceGlance& glance) {
+  if (const std::size_t at = text.find("\"distributedInfo\"");
+      !glance.rank && at != std::string_view::npos) {
+    const std::string_view job = text.substr(at, kNearBytes);
+    glance.rank = IntegerOf(ValueAfter(job, "\"rank\""));
+    glance.world_size = IntegerOf(ValueAfter(job, "\"world_size\""));
+  }
+  if (glance.machine.empty()) glance.machine = ValueAfter(text, "\"host_name\"");
+  if (!glance.base_ns) glance.base_ns = IntegerOf(ValueAfter(text, "\"baseTimeNanoseconds\""));
+}
+
+using StartAndEnd = std::pair<std::int64_t, std::int64_t>;
+
+void AddEventTimes(std::string_view text, std::vector<StartAndEnd>& times_ns) {
+  ForEachPlaceOf("\"ts\"", text, [&](std::string_view rest) {
+    const std::optional<std::int64_t> start_ns = NanosecondsOf(ValueAfter(rest, "\"ts\""));
+    // Kineto writes 0 for a time that it lacks.
+    if (!start_ns || *start_ns <= 0) return;
+    const std::string_view event = rest.substr(0, rest.find('}') + 1);
+    const std::int64_t duration_ns = NanosecondsOf(ValueAfter(event, "\"dur\"")).value_or(0);
+    times_ns.emplace_back(*start_ns, Narrow(Sum{*start_ns} + duration_ns).value_or(*start_ns));
+  });
+}
+
+void GlanceAtTimes(std::vector<StartAndEnd> times_ns, TraceGlance& glance) {
+  // No capture lasts this long, so a time that far from the others is a tracer's slip.
+  constexpr std::int64_t kLongestCaptureNs = 1'800'000'000'000;
+  if (times_ns.empty()) return;
+  const auto middle = times_ns.begin() + std::ssize(times_ns) / 2;
+  std::ranges::nth_element(times_ns, middle);
+  const std::int64_t middle_ns = middle->first;
+  glance.first_ns = glance.last_ns = middle_ns;
+  for (const auto& [start_ns, end_ns] : times_ns) {
+    if (middle_ns - start_ns < kLongestCaptureNs)
+      glance.first_ns = std::min(*glance.first_ns, start_ns);
+    if (Sum{end_ns} - middle_ns < kLongestCaptureNs)
+      glance.last_ns = std::max(glance.last_ns, end_ns);
+  }
+}
+
+}  // namespace
+
+TraceGlance GlanceAtTrace(std::string_view head, std::string_view tail) {
+  static const RE2 kineto_event(
+      R"re("cat":\s*"(?i:cpu_op|operator|kernel|cuda_runtime|user_annotation|python_function)")re",
+      RE2::Latin1);
+  TraceGlance glance;
+  std::vector<StartAndEnd> times_ns;
+  for (const std::string_view text : {head, tail}) {
+    GlanceAtHeader(text, glance);
+    AddEventTimes(text, times_ns);
+    glance.of_pytorch = glance.of_pytorch || glance.rank || Contains(text, "\"schemaVersion\"") ||
+                        RE2::PartialMatch(text, kineto_event);
+  }
+  glance.of_xspace = !glance.of_pytorch && Contains(head, "\"highres-ticks\"");
+  GlanceAtTimes(std::move(times_ns), glance);
+  return glance;
+}
+
+Collectives CollectivesIn(std::string_view text) {
+  constexpr std::string_view kKey = "\"Collective name\"";
+  Collectives found;
+  ForEachPlaceOf(kKey, text, [&](std::string_view rest) {
+    const std::string_view args = rest.substr(0, rest.find('}') + 1);
+    std::string collective(CollectiveKindIn(ValueAfter(args, kKey)));
+    // Only some ranks of a group take part in a send.
+    if (collective.empty() || collective == "send-recv") return;
+    // In the other kinds, the ranks' amounts may differ.
+    if (collective == "all-reduce") collective.append(ValueAfter(args, "\"In msg nelems\""));
+    found[std::string(ValueAfter(args, "\"Process Group Name\""))].insert(std::move(collective));
+  });
+  return found;
+}
+
+std::string CollectiveNamed(std::string_view name) {
+  // A TPU names an op by its whole instruction, whose operands may be collectives.
+  name = name.substr(0, name.find(" = "));
+  static const RE2 op(
+      R"(^%?(all[-_]reduce|all[-_]gather|all[-_]to[-_]all|reduce[-_]scatter|collective[-_]permute|)"
+      R"(psum|ppermute|Collective[A-Z][a-z]+))",
+      RE2::Latin1);
+  if (std::string kind; RE2::PartialMatch(name, op, &kind)) return kind;
+  return std::string(IsCommunicationKernel(name) ? CollectiveKindIn(name) : "");
+}
+
+bool ReachesEvents(std::string_view head) {
+  const std::size_t at = head.find(kEventsKey);
+  return at != std::string_view::npos && head.size() - at >= kFirstEventsBytes;
+}
+
+std::int64_t FingerprintOf(std::string_view head) {
+  constexpr std::size_t kLongestHeaderBytes = std::size_t{128} << 10;
+  const std::size_t at = head.substr(0, kLongestHeaderBytes).find(kEventsKey);
+  // FNV-1a.
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : head.substr(0, (at == head.npos ? 0 : at) + kFirstEventsBytes))
+    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return static_cast<std::int64_t>(hash >> 1);
+}
+
+}  // namespace xplainer::imports

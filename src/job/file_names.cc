@@ -1,0 +1,183 @@
+#include "job/file_names.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <ctime>
+#include <set>
+
+#include "base/time.h"
+#include "job/profile_file.h"
+
+namespace xplainer::profile {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Deep enough for LOGS/EXPERIMENT/train/plugins/profile/RUN.
+constexpr int kDeepestRun = 6;
+
+struct FolderEntries {
+  std::vector<fs::path> files;
+  std::vector<fs::path> folders;
+};
+
+// A file that is there both plain and compressed is given once.
+FolderEntries EntriesOf(const fs::path& folder) {
+  FolderEntries entries;
+  std::set<fs::path> files;
+  std::error_code error;
+  std::error_code ignored;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    // Hidden files include the "._name" twins that macOS leaves.
+    if (entry->path().filename().string().starts_with('.')) continue;
+    if (entry->is_directory(ignored)) {
+      entries.folders.push_back(entry->path());
+    } else {
+      files.insert(entry->path());
+    }
+  }
+  for (const fs::path& file : files) {
+    const fs::path plain = WithoutCompression(file);
+    if (plain == file || !files.contains(plain)) entries.files.push_back(file);
+  }
+  const auto by_number = [](const fs::path& a, const fs::path& b) {
+    return strverscmp(a.c_str(), b.c_str()) < 0;
+  };
+  std::ranges::sort(entries.files, by_number);
+  std::ranges::sort(entries.folders, by_number);
+  return entries;
+}
+
+bool IsInProfilePlugin(const fs::path& folder) {
+  const fs::path parent = fs::absolute(folder).lexically_normal().parent_path();
+  return parent.generic_string().ends_with("/plugins/profile");
+}
+
+bool IsProfilersRun(const fs::path& folder) {
+  return FolderStampNs(folder) || IsInProfilePlugin(folder);
+}
+
+// In a profiler's own folder, the trace beside an XSpace is known to hold only a part of it.
+void AddProfiles(const fs::path& folder, const std::vector<fs::path>& files, Listing& listing) {
+  std::set<fs::path> xspaces;
+  if (IsProfilersRun(folder)) {
+    for (const fs::path& file : files) xspaces.insert(WithoutCompression(file));
+  }
+  for (const fs::path& file : files) {
+    if (IsNamedAsXSpace(file) || (IsNamedAsJson(file) && !xspaces.contains(XSpaceBeside(file))))
+      listing.files.push_back(file);
+  }
+}
+
+void ListUnder(const fs::path& folder, int depth, std::set<fs::path>& visited, Listing& listing) {
+  std::error_code ignored;
+  // A link such as "latest" leads to a run that is there already.
+  if (!visited.insert(fs::canonical(folder, ignored)).second) return;
+  FolderEntries entries = EntriesOf(folder);
+  const std::size_t before = listing.files.size() + listing.empty_runs.size();
+  AddProfiles(folder, entries.files, listing);
+  std::ranges::stable_partition(
+      entries.folders, [&](const fs::path& inner) { return !fs::is_symlink(inner, ignored); });
+  for (const fs::path& inner : entries.folders) {
+    if (depth < kDeepestRun) ListUnder(inner, depth + 1, visited, listing);
+  }
+  if (depth > 0 && listing.files.size() + listing.empty_runs.size() == before &&
+      IsProfilersRun(folder))
+    listing.empty_runs.push_back(folder);
+}
+
+}  // namespace
+
+fs::path WithoutCompression(const fs::path& file) {
+  std::string_view name = file.native();
+  for (const std::string_view ending : {".gz", ".zst", ".zstd"}) {
+    if (name.ends_with(ending)) name.remove_suffix(ending.size());
+  }
+  return name;
+}
+
+std::string Stem(const std::string& path) {
+  if (path == "-") return "stdin";
+  const std::string name = WithoutCompression(fs::path(path).filename());
+  for (const std::string_view ending : {".xplane.pb", ".pt.trace.json", ".trace.json"}) {
+    if (name.ends_with(ending) && name != ending)
+      return name.substr(0, name.size() - ending.size());
+  }
+  return fs::path(name).stem().string();
+}
+
+bool IsNamedAsJson(const fs::path& file) {
+  return WithoutCompression(file).native().ends_with(".json");
+}
+
+bool IsNamedAsXSpace(const fs::path& file) {
+  return WithoutCompression(file).native().ends_with(".xplane.pb");
+}
+
+fs::path XSpaceBeside(const fs::path& trace) {
+  const std::string name = WithoutCompression(trace);
+  if (!name.ends_with(".trace.json") || name.ends_with(".pt.trace.json")) return {};
+  return trace.parent_path() / (Stem(name) + ".xplane.pb");
+}
+
+std::optional<std::int64_t> FolderStampNs(const fs::path& folder) {
+  std::tm stamp{};
+  if (strptime(folder.filename().c_str(), "%Y_%m_%d_%H_%M_%S", &stamp) == nullptr)
+    return std::nullopt;
+  stamp.tm_isdst = -1;  // Profilers write the local time.
+  return ClampInstant(Sum{std::mktime(&stamp)} * kNsPerSecond);
+}
+
+std::int64_t ModifiedNs(const fs::path& path) {
+  std::error_code missing;
+  const fs::file_time_type modified = fs::last_write_time(path, missing);
+  if (missing) return 0;
+  const auto since_epoch = std::chrono::file_clock::to_sys(modified).time_since_epoch();
+  return ClampInstant(std::chrono::duration_cast<std::chrono::nanoseconds>(since_epoch).count());
+}
+
+fs::path LogFolderOf(const fs::path& folder) {
+  if (!IsProfilersRun(folder)) return folder;
+  const fs::path parent = folder.parent_path();
+  return parent.native().ends_with("/plugins/profile") ? parent.parent_path().parent_path()
+                                                       : parent;
+}
+
+bool IsWithin(const fs::path& inner, const fs::path& folder) {
+  const std::string& name = inner.native();
+  const std::string& start = folder.native();
+  return name.starts_with(start) &&
+         (name.size() == start.size() || start.ends_with('/') || name[start.size()] == '/');
+}
+
+Listing ListProfiles(const fs::path& folder) {
+  Listing listing;
+  std::set<fs::path> visited;
+  ListUnder(folder, 0, visited, listing);
+  return listing;
+}
+
+std::vector<fs::path> FilesEndingIn(const fs::path& folder, std::string_view ending) {
+  std::vector<fs::path> files = EntriesOf(folder).files;
+  std::erase_if(files, [&](const fs::path& file) {
+    return !WithoutCompression(file).native().ends_with(ending);
+  });
+  return files;
+}
+
+std::vector<fs::path> FoldersStampedNear(const fs::path& folder, std::int64_t near_ns) {
+  const std::optional<std::int64_t> own_ns = FolderStampNs(folder);
+  if (!own_ns) return {};
+  std::vector<fs::path> folders =
+      EntriesOf(folder.has_parent_path() ? folder.parent_path() : ".").folders;
+  std::erase_if(folders, [&](const fs::path& other) {
+    const std::optional<std::int64_t> other_ns = FolderStampNs(other);
+    return other.filename() == folder.filename() || !other_ns ||
+           std::abs(*other_ns - *own_ns) > near_ns;
+  });
+  return folders;
+}
+
+}  // namespace xplainer::profile

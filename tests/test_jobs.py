@@ -1,0 +1,242 @@
+"""Which files are one job, and which are other runs."""
+
+import os
+import shutil
+
+import pytest
+from command import ROOT, refusal, report, run
+from job_files import HOUR, write_host, write_rank
+from viewer import rows, viewing
+
+import xplainer
+
+GATE = ("--fail-above", "3%")
+RELEASED = ROOT / "tests" / "released" / "886a1cc"
+
+
+def files(folder, *options):
+    """Those that are read."""
+    hosts = report("info", folder, *options)["hosts"]
+    return [os.path.relpath(row["file"], folder) for row in hosts]
+
+
+def runs_of(folder):
+    [verdict] = report("diff", folder, folder)["verdict"]
+    return verdict["base_runs"]
+
+
+@pytest.mark.parametrize("apart", [0, 4, 40, None])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "rank{0}/box_9{0}.1700000000000.pt.trace.json",
+        "node{0}/worker/trace.json.gz",
+        "plugins/profile/2026_01_01_00_00_0{0}/rank{0}.pt.trace.json",
+        "{0}/plugins/profile/2026_01_01_0{0}_00_00/rank{0}.pt.trace.json",
+    ],
+)
+def test_ranks_are_one_job_in_any_layout(tmp_path, layout, apart):
+    for rank in range(2):
+        write_rank(tmp_path / layout.format(rank), rank, at=apart and apart * rank)
+    assert files(tmp_path) == [layout.format(rank) for rank in range(2)]
+    assert not report("check", tmp_path).codes & {"newest_run", "missing_ranks", "stale_ranks"}
+    assert runs_of(tmp_path) == 1
+
+
+def test_every_face_reads_the_same_job(tmp_path):
+    for side, us in (("base", 500), ("new", 490)):
+        for rank in range(2):
+            write_rank(tmp_path / side / f"of{rank}" / "trace.json", rank, us=us)
+            write_rank(tmp_path / f"flat-{side}" / f"{rank}.json", rank, us=us)
+    base, new = tmp_path / "base", tmp_path / "new"
+    flat = report("diff", tmp_path / "flat-base", tmp_path / "flat-new")["verdict"]
+    assert report("diff", base, new)["verdict"] == flat == xplainer.diff(base, new).to_pylist()
+    for pattern in ("*", "*/*"):
+        sides = ("--base", *base.glob(pattern), "--candidate", *new.glob(pattern))
+        assert report("diff", *sides)["verdict"] == flat
+    assert xplainer.open(base).hosts == ["rank0", "rank1"]
+    assert len(report("fleet", base, "--processes", 1)["hosts"]) == 2
+    assert report("merge", base, "-o", tmp_path / "all.xplane.pb")["written"][0]["hosts"] == 2
+
+
+@pytest.mark.parametrize("apart", [0, 3, HOUR, None])
+@pytest.mark.parametrize("layout", ["{run}/{rank}.json", "{run}/of{rank}/trace.json"])
+def test_repeats_stay_apart_even_if_they_ran_at_once(tmp_path, layout, apart):
+    for number in range(3):
+        for rank in range(2):
+            path = tmp_path / layout.format(run=number, rank=rank)
+            write_rank(path, rank, at=apart and apart * number, us=500 + number)
+    assert files(tmp_path) == [layout.format(run=2, rank=rank) for rank in range(2)]
+    assert runs_of(tmp_path) == 3
+
+
+def test_repeats_within_the_folders_of_ranks(tmp_path):
+    for number in range(3):
+        for rank in range(2):
+            write_rank(tmp_path / f"of{rank}/{number}/trace.json", rank, at=10 * number + rank)
+    assert files(tmp_path) == ["of0/2/trace.json", "of1/2/trace.json"]
+    assert files(tmp_path, "--run", "of1/0") == ["of0/0/trace.json", "of1/0/trace.json"]
+    assert runs_of(tmp_path) == 3
+
+
+def test_cycles_match_though_clocks_are_further_apart_than_they(tmp_path):
+    for cycle in range(3):
+        for rank in range(2):
+            write_rank(tmp_path / f"{rank}-{cycle}.json", rank, at=cycle + 2 * rank)
+    assert files(tmp_path) == ["0-2.json", "1-2.json"]
+
+
+def test_a_rank_that_missed_a_cycle_lends_no_older_one(tmp_path):
+    for rank, cycle in ((0, 0), (1, 0), (0, 1)):
+        write_rank(tmp_path / f"{rank}-{cycle}.json", rank, at=cycle + rank / 10)
+    assert files(tmp_path) == ["0-1.json"]
+    assert files(tmp_path, "--run", "0-0") == ["0-0.json", "1-0.json"]
+
+
+def test_ranks_of_other_jobs_are_not_joined(tmp_path):
+    write_rank(tmp_path / "sizes/a/trace.json", 0)
+    write_rank(tmp_path / "sizes/b/trace.json", 1, world=4)
+    write_rank(tmp_path / "payloads/a/trace.json", 0, at=None)
+    write_rank(tmp_path / "payloads/b/trace.json", 1, at=None, elements=7)
+    assert len(files(tmp_path / "sizes")) == len(files(tmp_path / "payloads")) == 1
+
+
+@pytest.mark.parametrize(
+    ("layout", "padding"), [("{}.json", 0), ("of{}/trace.json", 0), ("{}.json.gz", 300_000)]
+)
+def test_a_stale_rank_is_left_out(tmp_path, layout, padding):
+    # The files' own times say the opposite.
+    for rank in range(4):
+        at = 0 if rank == 3 else HOUR
+        write_rank(tmp_path / layout.format(rank), rank, world=4, at=at, padding=padding)
+    assert files(tmp_path) == [layout.format(rank) for rank in range(3)]
+    checked = report("check", tmp_path)
+    assert layout.format(3) in checked.message("stale_ranks")
+    assert "rank3" in checked.message("missing_ranks")
+    assert runs_of(tmp_path) == 1
+
+
+def test_some_of_a_jobs_ranks_get_a_warning_and_advice(tmp_path):
+    paths = [write_rank(tmp_path / f"of{rank}/trace.json", rank, world=3) for rank in range(3)]
+    assert "missing_ranks" not in report("check", *(path.parent for path in paths)).codes
+    paths.pop().unlink()
+    [finding] = [f for f in report("check", tmp_path).findings if f["code"] == "missing_ranks"]
+    assert (finding["severity"], "2 of the job's 3" in finding["message"]) == ("warning", True)
+    assert report("summary", tmp_path)["advice"] == report("summary", *paths)["advice"] != []
+
+
+@pytest.mark.parametrize(
+    ("hosts", "at", "op", "together"),
+    [
+        ("ab", 0.5, "fusion.1", True),
+        ("ab", 4, "fusion.1", True),
+        ("ab", 30, "all-reduce.1", True),
+        ("ab", None, "all-reduce.1", True),
+        ("aa", 0.5, "all-reduce.1", True),
+        ("ab", 30, "fusion.1", False),
+        ("ab", None, "fusion.1", False),
+        ("ab", HOUR, "all-reduce.1", False),
+        ("aa", 0.5, "fusion.1", False),
+        ("aa", 3, "all-reduce.1", False),
+    ],
+)
+def test_xspaces_in_several_folders(tmp_path, hosts, at, op, together):
+    for i, host in enumerate(hosts):
+        path = tmp_path / f"{i}/plugins/profile/2026_01_01_00_00_0{i}/{host}.xplane.pb"
+        write_host(path, host, at=at and at * i, op=op)
+    assert len(files(tmp_path)) == 1 + together
+
+
+def test_a_stale_host_is_left_out(tmp_path):
+    for host, at in (("a", HOUR), ("b", HOUR + 20), ("c", 0)):
+        write_host(tmp_path / f"{host}.xplane.pb", host, at=at)
+    assert files(tmp_path) == ["a.xplane.pb", "b.xplane.pb"]
+    assert "c.xplane.pb" in report("check", tmp_path).message("stale_ranks")
+
+
+@pytest.mark.parametrize("newer", ["new.json", "old.trace.json"])
+@pytest.mark.parametrize("rank", [None, 0])
+def test_a_converted_file_hides_no_other_trace(tmp_path, newer, rank):
+    base, logs = write_rank(tmp_path / "base.json", rank), tmp_path / "logs"
+    run("convert", write_rank(logs / "old.trace.json", rank), "-o", logs / "old.xplane.pb")
+    assert files(logs) == ["old.xplane.pb"]
+    write_rank(logs / newer, rank, at=HOUR, us=750)
+    os.utime(logs / newer, (0, 0))
+    assert files(logs) == [newer]
+    report("diff", base, logs, *GATE, status=1)
+
+
+def test_a_converted_file_stands_in_for_its_own_rank(tmp_path):
+    paths = [write_rank(tmp_path / f"{rank}.json.gz", rank) for rank in range(2)]
+    run("convert", paths[1], "-o", tmp_path / "x.xplane.pb")
+    assert files(tmp_path) == ["0.json.gz", "x.xplane.pb"]
+    assert len(report("info", *tmp_path.iterdir())["hosts"]) == 2
+    paths[1].unlink()
+    assert files(tmp_path) == ["0.json.gz", "x.xplane.pb"]
+
+
+@pytest.mark.parametrize("output", ["all.xplane.pb", "out/all.xplane.pb.gz"])
+@pytest.mark.parametrize("command", ["merge", "trim --host rank1", "trim --step 2:3"])
+def test_a_merge_or_trim_is_passed_over_even_in_a_copy(tmp_path, command, output):
+    logs, copy = tmp_path / "logs", tmp_path / "copy"
+    for rank in range(2):
+        write_rank(logs / f"{rank}.json", rank)
+    (logs / "out").mkdir()
+    run(*command.split(), logs, "-o", logs / output)
+    shutil.copytree(logs, copy, copy_function=shutil.copyfile)
+    assert files(copy) == ["0.json", "1.json"]
+    assert output in report("check", copy).message("derived_profile")
+    assert runs_of(copy) == 1
+    for rank in range(2):
+        (copy / f"{rank}.json").unlink()
+    assert set(files(copy)) == {output}
+
+
+def test_exports_and_copies_are_passed_over(tmp_path):
+    write_host(tmp_path / "a.xplane.pb", "a")
+    run("convert", tmp_path / "a.xplane.pb", "-o", tmp_path / "copy.xplane.pb")
+    run("export", tmp_path, "--as", "chrome", "-o", tmp_path / "trace.json")
+    assert files(tmp_path) == ["a.xplane.pb"]
+
+
+def test_files_of_an_earlier_release_hide_nothing(tmp_path):
+    for name in ("ranks.xplane.pb", "converted.xplane.pb"):
+        shutil.copyfile(RELEASED / name, tmp_path / name)
+        assert files(tmp_path)
+    for rank in range(2):
+        write_rank(tmp_path / f"{rank}.json", rank, at=1000 * 24 * HOUR)
+    assert files(tmp_path) == ["0.json", "1.json"]
+
+
+@pytest.mark.parametrize("older", ["trace", "untimed trace", "xspace"])
+def test_a_new_run_below_an_older_profile_is_read(tmp_path, older):
+    new = "plugins/profile/2026_01_01_00_00_00/box.pt.trace.json"
+    write_rank(tmp_path / new, None, at=HOUR)
+    if older == "xspace":
+        old = write_host(tmp_path / "box.xplane.pb", "box")
+    else:
+        old = write_rank(tmp_path / "old.json", None, at=0 if older == "trace" else None)
+    if older == "untimed trace":
+        os.utime(old, (0, 0))
+    assert files(tmp_path) == [new]
+    assert runs_of(tmp_path) == 1
+
+
+def test_a_damaged_rank_is_refused_and_not_passed_over(tmp_path):
+    write_rank(tmp_path / "rank0.pt.trace.json", 0)
+    (tmp_path / "rank1.pt.trace.json").touch()
+    assert "rank1.pt.trace.json" in refusal("check", tmp_path)
+
+
+def test_the_viewer_takes_the_runs_that_diff_does(tmp_path):
+    for side, us in (("base", 500), ("new", 520)):
+        for number in range(3):
+            write_rank(tmp_path / side / f"{number}/t.json", None, at=number, us=us + 15 * number)
+    sides = (tmp_path / "base", tmp_path / "new")
+    [verdict] = report("diff", *sides)["verdict"]
+    assert verdict["base_runs"] == 3
+    with viewing(*sides) as viewer:
+        [shown] = rows(viewer.ask("analysis", subject=0, command="diff"), "verdict")
+    assert (shown["base_runs"], shown["verdict"]) == (3, verdict["verdict"])
+    run("report", *sides, "-o", tmp_path / "report.html")
+    assert str(sides[0] / "0") in (tmp_path / "report.html").read_text()
