@@ -1,10 +1,11 @@
 """Which files are one job, and which are other runs."""
 
+import gzip
 import os
 import shutil
 
 import pytest
-from command import ROOT, refusal, report, run
+from command import ROOT, refusal, report, run, text
 from job_files import HOUR, write_host, write_rank
 from viewer import rows, viewing
 
@@ -122,6 +123,7 @@ def test_some_of_a_jobs_ranks_get_a_warning_and_advice(tmp_path):
     paths.pop().unlink()
     [finding] = [f for f in report("check", tmp_path).findings if f["code"] == "missing_ranks"]
     assert (finding["severity"], "2 of the job's 3" in finding["message"]) == ("warning", True)
+    assert "Nothing is missing" not in text("check", tmp_path)
     assert report("summary", tmp_path)["advice"] == report("summary", *paths)["advice"] != []
 
 
@@ -197,6 +199,22 @@ def test_exports_and_copies_are_passed_over(tmp_path):
     run("convert", tmp_path / "a.xplane.pb", "-o", tmp_path / "copy.xplane.pb")
     run("export", tmp_path, "--as", "chrome", "-o", tmp_path / "trace.json")
     assert files(tmp_path) == ["a.xplane.pb"]
+
+
+def test_an_export_of_ranks_is_passed_over(tmp_path):
+    for rank in range(2):
+        write_rank(tmp_path / f"{rank}.json", rank)
+    for _ in range(2):
+        run("export", tmp_path, "--as", "chrome", "-o", tmp_path / "trace.json")
+    assert files(tmp_path) == ["0.json", "1.json"]
+
+
+def test_long_compressed_xspaces_in_the_folders_of_their_hosts(tmp_path):
+    for host, at in (("a", HOUR), ("b", HOUR), ("c", 0)):
+        path = write_host(tmp_path / host / f"{host}.xplane.pb", host, at=at, padding=300_000)
+        path.with_suffix(".pb.gz").write_bytes(gzip.compress(path.read_bytes(), 0))
+        path.unlink()
+    assert files(tmp_path) == ["a/a.xplane.pb.gz", "b/b.xplane.pb.gz"]
 
 
 def test_files_of_an_earlier_release_hide_nothing(tmp_path):

@@ -90,6 +90,9 @@ TraceGlance GlanceAtTrace(std::string_view head, std::string_view tail) {
                         RE2::PartialMatch(text, kineto_event);
   }
   glance.of_xspace = !glance.of_pytorch && Contains(head, "\"highres-ticks\"");
+  glance.exported =
+      glance.of_xspace ||
+      (!glance.of_pytorch && ValueAfter(head.substr(0, kNearBytes), "\"displayTimeUnit\"") == "ns");
   GlanceAtTimes(std::move(times_ns), glance);
   return glance;
 }

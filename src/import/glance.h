@@ -19,6 +19,8 @@ using Collectives = std::map<std::string, std::set<std::string>>;
 
 struct TraceGlance {
   bool of_pytorch = false;
+  // It was made of a profile.
+  bool exported = false;
   // JAX's or TensorFlow's, which is made of the XSpace of one host.
   bool of_xspace = false;
   std::optional<std::int64_t> rank;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -31,8 +32,6 @@ constexpr std::size_t kShortTextBytes = std::size_t{48} << 10;
 constexpr std::size_t kShortPackedBytes = std::size_t{8} << 10;
 // More than a block of zstd. A compressed file of this size is read to its end, where that matters.
 constexpr std::size_t kLongPackedBytes = std::size_t{256} << 10;
-// Kineto ends with the capture's bounds and some of the header.
-constexpr std::size_t kTraceTailBytes = std::size_t{16} << 10;
 
 // Null if it cannot be read. Unlike an input, it may be the output too: a glance is no reading.
 std::unique_ptr<const Source> OpenToGlance(const fs::path& path) {
@@ -58,12 +57,12 @@ std::string LongStartOf(std::string_view stored) {
 }
 
 // Takes a pass over a compressed file. Nothing if that is cut off or damaged.
-std::optional<std::string> TraceTail(std::string_view stored, const std::stop_token& stop) {
+std::optional<std::string> TailOf(std::string_view stored, const std::stop_token& stop) {
   std::string tail;
   const auto keep = [&](std::string_view piece, std::size_t /*read*/) {
     CheckStop(stop);
-    tail.append(piece.substr(piece.size() - std::min(piece.size(), kTraceTailBytes)));
-    tail.erase(0, tail.size() - std::min(tail.size(), kTraceTailBytes));
+    tail.append(piece.substr(piece.size() - std::min(piece.size(), kTailBytes)));
+    tail.erase(0, tail.size() - std::min(tail.size(), kTailBytes));
   };
   const Compression compression = DetectCompression(stored);
   try {
@@ -88,7 +87,7 @@ struct Glanced {
   ProfileFile file;
   bool is_profile = true;
   imports::TraceGlance trace;
-  // It is PyTorch's, and too long a way leads to its end.
+  // Its end may say more, but it is compressed and long.
   bool tail_unseen = false;
 };
 
@@ -109,14 +108,27 @@ void GlanceAtTraceFile(std::string_view stored, bool to_the_end, const std::stop
   const bool lacks = !glanced.trace.rank || !StatesWallClock(glanced.trace);
   std::optional<std::string> tail;
   if (!packed || to_the_end || (lacks && stored.size() <= kLongPackedBytes)) {
-    tail = TraceTail(stored, stop);
+    tail = TailOf(stored, stop);
     glanced.file.wanted_whole = !tail;
   }
   if (tail) glanced.trace = imports::GlanceAtTrace(head, WithoutZeros(*tail));
   glanced.tail_unseen = !tail && glanced.trace.of_pytorch;
   glanced.file.member =
       glanced.trace.of_xspace ? ProfileFile::Member::kHost : ProfileFile::Member::kOnlyProcess;
-  if (!glanced.trace.of_pytorch) glanced.file.origin = ProfileFile::Origin::kOtherTrace;
+  if (glanced.trace.of_pytorch) return;
+  glanced.file.origin = glanced.trace.exported && !StatesWallClock(glanced.trace)
+                            ? ProfileFile::Origin::kExported
+                            : ProfileFile::Origin::kOtherTracer;
+}
+
+void GlanceAtPackedSpace(std::string_view stored, bool to_the_end, const std::stop_token& stop,
+                         Glanced& glanced) {
+  GlanceAtSpace(LongStartOf(stored), glanced.file);
+  glanced.tail_unseen = !to_the_end && stored.size() > kLongPackedBytes;
+  if (glanced.tail_unseen || glanced.file.time) return;
+  const std::optional<std::string> tail = TailOf(stored, stop);
+  glanced.file.wanted_whole = !tail;
+  if (tail) GlanceAtEndOfSpace(*tail, glanced.file);
 }
 
 std::int64_t WrittenNs(const ProfileFile& file) {
@@ -144,34 +156,37 @@ Glanced GlanceAt(const fs::path& path, bool to_the_end, const std::stop_token& s
   } else if (DetectCompression(stored) == Compression::kNone) {
     GlanceAtSpace(stored, file);
   } else {
-    // No profiler compresses an XSpace, so such a file is rare and mostly small.
-    constexpr std::size_t kMostUnpackedBytes = std::size_t{16} << 20;
-    const bool small = stored.size() <= kLongPackedBytes;
-    GlanceAtSpace(
-        small ? StartOf(stored, kLongPackedBytes, kMostUnpackedBytes) : LongStartOf(stored), file);
+    GlanceAtPackedSpace(stored, to_the_end, stop, glanced);
   }
   return glanced;
 }
 
-// Whether what some versions of PyTorch write after the events could change which files are of one
-// job: the rank, or what the times count from.
-bool TailsMatter(std::vector<const Glanced*> unseen, std::size_t profiles) {
-  std::erase_if(unseen, [](const Glanced* each) { return !each->trace.first_ns; });
-  std::ranges::sort(unseen, {}, [](const Glanced* each) { return *each->trace.first_ns; });
-  if (unseen.empty() || profiles < 2) return false;
-  std::set<std::int64_t> ranks;
-  bool clocks = true;
-  for (std::size_t i = 0; i < unseen.size(); ++i) {
-    const imports::TraceGlance& trace = unseen[i]->trace;
-    clocks = clocks && StatesWallClock(trace);
-    if (trace.rank) {
-      ranks.insert(*trace.rank);
-    } else if (i > 0 && *trace.first_ns - *unseen[i - 1]->trace.first_ns <= kStartsApartNs) {
-      return true;
-    }
+std::vector<std::int64_t> SortedStartsNs(const std::vector<Glanced*>& traces) {
+  std::vector<std::int64_t> starts_ns;
+  starts_ns.reserve(traces.size());
+  for (const Glanced* each : traces) starts_ns.push_back(*each->trace.first_ns);
+  std::ranges::sort(starts_ns);
+  return starts_ns;
+}
+
+// Whether two of them began together, or lie together with no clock to part them.
+bool MayBeRanks(const std::vector<Glanced*>& unranked) {
+  std::set<fs::path> folders;
+  for (const Glanced* each : unranked) {
+    if (!StatesWallClock(each->trace) && !folders.insert(each->file.folder()).second) return true;
   }
-  const std::int64_t spread_ns = *unseen.back()->trace.first_ns - *unseen.front()->trace.first_ns;
-  return !clocks && (ranks.size() < profiles || spread_ns > kClocksApartNs);
+  const std::vector<std::int64_t> starts_ns = SortedStartsNs(unranked);
+  return std::ranges::adjacent_find(starts_ns, [](std::int64_t earlier_ns, std::int64_t later_ns) {
+           return later_ns - earlier_ns <= kStartsApartNs;
+         }) != starts_ns.end();
+}
+
+// Whether these are all the `profiles`, and one job whatever their times count from.
+bool AreOneCapture(const std::vector<Glanced*>& untimed, std::size_t profiles) {
+  std::set<std::optional<std::int64_t>> ranks;
+  for (const Glanced* each : untimed) ranks.insert(each->trace.rank);
+  const std::vector<std::int64_t> starts_ns = SortedStartsNs(untimed);
+  return ranks.size() == profiles && starts_ns.back() - starts_ns.front() <= kClocksApartNs;
 }
 
 // Kineto rounds its base down to a quarter of a year, so one file's base tells that of another
@@ -179,32 +194,68 @@ bool TailsMatter(std::vector<const Glanced*> unseen, std::size_t profiles) {
 std::int64_t BaseLike(const Glanced& known, const Glanced& other) {
   constexpr std::int64_t kQuarterNs = 7'889'238 * kNsPerSecond;
   const Sum behind_ns = (Sum{other.file.written_ns} - known.file.written_ns) -
-                        (Sum{*other.trace.first_ns} - known.trace.first_ns.value_or(0));
+                        (Sum{other.trace.first_ns.value_or(0)} - known.trace.first_ns.value_or(0));
   return ClampInstant(*known.trace.base_ns +
                       Sum{std::llround(Ratio(behind_ns, kQuarterNs))} * kQuarterNs);
 }
 
-// The end of a long compressed trace takes a whole pass. So one is read, and the others only if
-// that one has its rank there.
-void SeeTails(std::vector<Glanced>& all, const std::stop_token& stop) {
-  std::vector<Glanced*> unseen;
-  for (Glanced& each : all) {
-    if (each.tail_unseen && (!each.trace.rank || !StatesWallClock(each.trace)))
-      unseen.push_back(&each);
-  }
-  if (!TailsMatter({unseen.begin(), unseen.end()}, all.size())) return;
+// The end of a long compressed trace takes a whole pass. So the newest's is read, and the others'
+// only if that one has its rank there.
+void SeeRanksInTails(const std::vector<Glanced*>& unranked, const std::stop_token& stop) {
   Glanced& newest = **std::ranges::max_element(
-      unseen, {}, [](const auto* each) { return each->file.written_ns; });
-  const bool had_rank = newest.trace.rank.has_value();
+      unranked, {}, [](const Glanced* each) { return each->file.written_ns; });
   newest = GlanceAt(newest.file.path, true, stop);
-  ParallelFor(unseen.size(), [&](std::size_t i) {
-    Glanced& each = *unseen[i];
-    if (&each == &newest) return;
-    if (!had_rank && newest.trace.rank && !each.trace.rank) {
-      each = GlanceAt(each.file.path, true, stop);
-    } else if (newest.trace.base_ns && each.trace.first_ns && !StatesWallClock(each.trace)) {
-      each.trace.base_ns = BaseLike(newest, each);
+  if (!newest.trace.rank) return;
+  ParallelFor(unranked.size(), [&](std::size_t i) {
+    if (unranked[i] != &newest) *unranked[i] = GlanceAt(unranked[i]->file.path, true, stop);
+  });
+}
+
+void SeeBaseInTail(const std::vector<Glanced*>& untimed, const std::stop_token& stop) {
+  Glanced& newest = **std::ranges::max_element(
+      untimed, {}, [](const Glanced* each) { return each->file.written_ns; });
+  if (newest.tail_unseen) newest = GlanceAt(newest.file.path, true, stop);
+  for (Glanced* each : untimed) {
+    if (newest.trace.base_ns && each->tail_unseen) each->trace.base_ns = BaseLike(newest, *each);
+  }
+}
+
+// Some versions of PyTorch write the rank, or what the times count from, after the events.
+void SeeTailsOfTraces(std::vector<Glanced>& all, const std::stop_token& stop) {
+  std::vector<Glanced*> unranked;
+  std::vector<Glanced*> untimed;
+  for (Glanced& each : all) {
+    if (!each.tail_unseen || !each.trace.first_ns) continue;
+    if (!each.trace.rank) unranked.push_back(&each);
+    if (!StatesWallClock(each.trace)) untimed.push_back(&each);
+  }
+  if (MayBeRanks(unranked)) SeeRanksInTails(unranked, stop);
+  if (!untimed.empty() && !AreOneCapture(untimed, all.size())) SeeBaseInTail(untimed, stop);
+}
+
+// No profiler compresses an XSpace. Where a user has done so to whole runs, their folders tell them
+// apart. The end of any other is worth a pass.
+void SeeTailsOfSpaces(std::vector<Glanced>& all, const std::stop_token& stop) {
+  const auto is_unseen = [](const Glanced& each) {
+    return each.tail_unseen && !each.file.is_trace;
+  };
+  if (std::ranges::none_of(all, is_unseen)) return;
+  std::map<fs::path, int> unseen_in;
+  std::set<fs::path> mixed_folders;
+  std::set<std::string> stems;
+  for (const Glanced& each : all) {
+    stems.insert(Stem(each.file.path));
+    if (is_unseen(each)) {
+      ++unseen_in[each.file.folder()];
+    } else if (each.file.origin != ProfileFile::Origin::kExported) {
+      mixed_folders.insert(each.file.folder());
     }
+  }
+  ParallelFor(all.size(), [&](std::size_t i) {
+    const fs::path folder = all[i].file.folder();
+    if (is_unseen(all[i]) &&
+        (mixed_folders.contains(folder) || (unseen_in.at(folder) == 1 && stems.size() > 1)))
+      all[i] = GlanceAt(all[i].file.path, true, stop);
   });
 }
 
@@ -244,7 +295,8 @@ std::vector<ProfileFile> Identify(const std::vector<fs::path>& paths, const std:
   std::vector<Glanced> all(paths.size());
   ParallelFor(paths.size(), [&](std::size_t i) { all[i] = GlanceAt(paths[i], false, stop); });
   std::erase_if(all, [](const Glanced& each) { return !each.is_profile; });
-  SeeTails(all, stop);
+  SeeTailsOfTraces(all, stop);
+  SeeTailsOfSpaces(all, stop);
   std::vector<ProfileFile> files;
   for (Glanced& each : all) {
     if (each.file.is_trace) TakeFromTrace(each, each.file);
@@ -275,8 +327,8 @@ const imports::Collectives& CollectivesOf(const ProfileFile& file) {
 
 std::pair<std::size_t, std::size_t> BytesToIdentify(const fs::path& path) {
   if (WithoutCompression(path) != path) return {kLongPackedBytes, 0};
-  if (IsNamedAsJson(path)) return {kLongPackedBytes, kTraceTailBytes};
-  return {kSpaceHeadBytes, kSpaceTailBytes};
+  if (IsNamedAsJson(path)) return {kLongPackedBytes, kTailBytes};
+  return {kSpaceHeadBytes, kTailBytes};
 }
 
 }  // namespace xplainer::profile

@@ -30,8 +30,10 @@ struct WallTime {
 struct ProfileFile {
   enum class Origin : std::uint8_t {
     kProfiler,
-    // A Chrome trace that is not PyTorch's. Most are exported from a profile.
-    kOtherTrace,
+    // A Chrome trace that is not PyTorch's.
+    kOtherTracer,
+    // A Chrome trace that was made of a profile, by its framework or by `export`.
+    kExported,
     // By `merge` or `trim`.
     kRewritten,
   };

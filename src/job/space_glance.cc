@@ -38,8 +38,7 @@ void GlanceAtPlane(std::string_view bytes, ProfileFile& file) {
   constexpr std::size_t kNameBytes = 32;
   const std::string_view start = bytes.substr(0, kNameBytes);
   if (Contains(start, kEnvironmentName)) return GlanceAtEnvironment(OwnStatsOf(bytes), file);
-  if (!Contains(start, "/host:CPU") ||
-      !Contains(EndOf(bytes, kSpaceTailBytes), imports::fact::kPyTorch))
+  if (!Contains(start, "/host:CPU") || !Contains(EndOf(bytes, kTailBytes), imports::fact::kPyTorch))
     return;
   const Plane plane = OwnStatsOf(bytes);
   if (plane.View(plane.Find(imports::fact::kProducer)) != imports::fact::kPyTorch) return;
@@ -80,12 +79,7 @@ void GlanceFromEnvironment(std::string_view tail, ProfileFile& file) {
   }
 }
 
-}  // namespace
-
-void GlanceAtSpace(std::string_view bytes, ProfileFile& file) {
-  if (Contains(bytes.substr(0, kSpaceHeadBytes), kRewrittenMark))
-    file.origin = ProfileFile::Origin::kRewritten;
-  if (!GlanceAtFields(bytes, file)) GlanceFromEnvironment(EndOf(bytes, kSpaceTailBytes), file);
+void TakeFromHosts(ProfileFile& file) {
   std::erase(file.hosts, "");
   // Several hosts in one file have no rank.
   if (file.origin == ProfileFile::Origin::kRewritten && file.hosts.size() > 1) {
@@ -94,6 +88,20 @@ void GlanceAtSpace(std::string_view bytes, ProfileFile& file) {
     file.rank = file.world_size = std::nullopt;
   }
   if (!file.converted && !file.hosts.empty()) file.machine = file.hosts.front();
+}
+
+}  // namespace
+
+void GlanceAtSpace(std::string_view bytes, ProfileFile& file) {
+  if (Contains(bytes.substr(0, kSpaceHeadBytes), kRewrittenMark))
+    file.origin = ProfileFile::Origin::kRewritten;
+  if (!GlanceAtFields(bytes, file)) GlanceFromEnvironment(EndOf(bytes, kTailBytes), file);
+  TakeFromHosts(file);
+}
+
+void GlanceAtEndOfSpace(std::string_view tail, ProfileFile& file) {
+  GlanceFromEnvironment(tail, file);
+  TakeFromHosts(file);
 }
 
 std::optional<imports::Collectives> CollectivesOfSpace(std::string_view bytes) {

@@ -107,7 +107,7 @@ void DropTracesOfSpaces(FileList& files) {
     if (!file->is_trace && !file->converted) xspaces.insert(WithoutCompression(file->path));
   }
   std::erase_if(files, [&](const ProfileFile* file) {
-    return file->is_trace && (file->origin == Origin::kOtherTrace || !file->fingerprint) &&
+    return file->is_trace && (file->origin == Origin::kExported || !file->fingerprint) &&
            xspaces.contains(XSpaceBeside(file->path));
   });
 }
@@ -120,30 +120,50 @@ bool IsNotedAsCopy(const ProfileFile& file) {
          fs::exists(file.folder() / *original, missing);
 }
 
-bool IsOriginal(const ProfileFile& file) {
-  // What another trace was converted to is none either.
-  return file.origin == Origin::kProfiler &&
-         !(file.converted && file.member == ProfileFile::Member::kHost);
-}
-
-// Only a run that was put away as one file, in a folder of its own, is more than a second copy.
-bool YieldsTo(const ProfileFile& made, const ProfileFile& original) {
-  if (IsWithin(original.folder(), made.folder())) return true;
-  if (made.origin == Origin::kOtherTrace) return made.member != ProfileFile::Member::kHost;
-  return IsWithin(made.folder(), original.folder()) || !made.time || !original.time ||
-         made.time->GapNs(*original.time) <= kStartsApartNs;
-}
-
 // Of a merge and the trims of it, the largest is the whole.
 bool IsPartOf(const ProfileFile& part, const ProfileFile& whole) {
-  if (whole.origin != Origin::kRewritten || whole.folder() != part.folder() ||
-      !MayOverlap(part, whole) || !ShareAHost(part, whole))
+  if (whole.folder() != part.folder() || !MayOverlap(part, whole) || !ShareAHost(part, whole))
     return false;
   const auto size = [](const ProfileFile& file) {
     std::error_code missing;
     return std::pair(fs::file_size(file.path, missing), file.path);
   };
   return size(part) < size(whole);
+}
+
+bool IsCapturedSpaceUnder(const ProfileFile& file, const fs::path& folder) {
+  return !file.is_trace && !file.converted && file.origin == Origin::kProfiler &&
+         IsWithin(file.folder(), folder);
+}
+
+// JAX's or TensorFlow's trace of a host, which may be all that is left of the capture.
+bool IsHostsTrace(const ProfileFile& file) {
+  return file.origin == Origin::kExported && file.member == ProfileFile::Member::kHost;
+}
+
+// Whether it was written since, beside that trace, and of its host.
+bool Supersedes(const ProfileFile& rewritten, const ProfileFile& trace) {
+  return rewritten.origin == Origin::kRewritten && rewritten.folder() == trace.folder() &&
+         rewritten.modified_ns >= trace.modified_ns && ShareAHost(rewritten, trace);
+}
+
+// Only a run that was put away as one file, in a folder of its own, is more than a second copy.
+bool RewrittenYieldsTo(const ProfileFile& rewritten, const ProfileFile& other) {
+  if (other.origin == Origin::kRewritten) return IsPartOf(rewritten, other);
+  if (other.origin == Origin::kExported && (!IsHostsTrace(other) || Supersedes(rewritten, other)))
+    return false;
+  return IsWithin(other.folder(), rewritten.folder()) ||
+         IsWithin(rewritten.folder(), other.folder()) || !rewritten.time || !other.time ||
+         rewritten.time->GapNs(*other.time) <= kStartsApartNs;
+}
+
+bool YieldsTo(const ProfileFile& file, const ProfileFile& other) {
+  if (file.origin == Origin::kRewritten) return RewrittenYieldsTo(file, other);
+  if (file.origin == Origin::kOtherTracer)
+    return !file.time && IsCapturedSpaceUnder(other, file.folder());
+  if (IsHostsTrace(file))
+    return IsCapturedSpaceUnder(other, file.folder()) || Supersedes(other, file);
+  return other.origin != Origin::kExported || IsHostsTrace(other);
 }
 
 // vLLM's front end runs no model.
@@ -167,11 +187,8 @@ Sifted SiftFound(std::vector<ProfileFile>& files) {
   if (!std::ranges::all_of(left, IsFrontEnd)) std::erase_if(left, IsFrontEnd);
   return Sift(left, [&](const ProfileFile& file) {
     if (file.origin == Origin::kProfiler) return IsNotedAsCopy(file);
-    return std::ranges::any_of(left, [&](const ProfileFile* other) {
-      if (IsOriginal(*other)) return YieldsTo(file, *other);
-      if (file.origin == Origin::kRewritten) return IsPartOf(file, *other);
-      return other->origin == Origin::kRewritten && other->folder() == file.folder();
-    });
+    return std::ranges::any_of(left,
+                               [&](const ProfileFile* other) { return YieldsTo(file, *other); });
   });
 }
 
