@@ -10,7 +10,7 @@ from profiles import Profile
 HOUR = 3600
 
 
-def write_rank(path, rank, *, at=0, us=500, world=2, elements=1024, padding=0):
+def write_rank(path, rank, *, at=0, us=500, world=2, elements=1024, padding=0, **header):
     """Six steps that begin `at` seconds on, or with no wall clock if that is None."""
     trace = Trace(rank, world)
     collective = {"Collective name": "allreduce", "In msg nelems": elements}
@@ -18,7 +18,7 @@ def write_rank(path, rank, *, at=0, us=500, world=2, elements=1024, padding=0):
         start = 100 + 2 * us * step
         trace.step(step, start, 2 * us).run("aten::mm", start + 20, start + 30, us)
         trace.kernel(NCCL, start + 40, start + 40 + us, 9, stream=20, args=collective)
-    document = json.loads(trace.text())
+    document = json.loads(trace.text()) | header
     if at is None:
         del document["baseTimeNanoseconds"]
     for event in document["traceEvents"]:

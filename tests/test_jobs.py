@@ -55,6 +55,9 @@ def test_every_face_reads_the_same_job(tmp_path):
     for pattern in ("*", "*/*"):
         sides = ("--base", *base.glob(pattern), "--candidate", *new.glob(pattern))
         assert report("diff", *sides)["verdict"] == flat
+    for number, inputs in enumerate(([base], [*base.glob("*")], [*base.glob("*/*")])):
+        run("bench", "add", tmp_path / f"history{number}", *inputs, "--commit", "a")
+    assert len({text("bench", "show", each) for each in tmp_path.glob("history*")}) == 1
     assert xplainer.open(base).hosts == ["rank0", "rank1"]
     assert len(report("fleet", base, "--processes", 1)["hosts"]) == 2
     assert report("merge", base, "-o", tmp_path / "all.xplane.pb")["written"][0]["hosts"] == 2
@@ -115,6 +118,13 @@ def test_a_stale_rank_is_left_out(tmp_path, layout, padding):
     assert layout.format(3) in checked.message("stale_ranks")
     assert "rank3" in checked.message("missing_ranks")
     assert runs_of(tmp_path) == 1
+
+
+@pytest.mark.parametrize(("machines", "ranks"), [("aa", 1), ("ab", 2)])
+def test_ranks_of_one_machine_have_no_skew(tmp_path, machines, ranks):
+    for rank, machine in enumerate(machines):
+        write_rank(tmp_path / f"{rank}.json", rank, at=40 * rank, host_name=machine)
+    assert len(files(tmp_path)) == ranks
 
 
 def test_some_of_a_jobs_ranks_get_a_warning_and_advice(tmp_path):
@@ -238,6 +248,12 @@ def test_a_new_run_below_an_older_profile_is_read(tmp_path, older):
         os.utime(old, (0, 0))
     assert files(tmp_path) == [new]
     assert runs_of(tmp_path) == 1
+
+
+def test_a_failed_run_below_an_older_trace_is_an_error(tmp_path):
+    os.utime(write_rank(tmp_path / "old.json", None), (2**31 - 1, 2**31 - 1))
+    (tmp_path / "plugins/profile/2027_01_01_00_00_00").mkdir(parents=True)
+    assert "empty_run" in report("check", tmp_path, status=1).codes
 
 
 def test_a_damaged_rank_is_refused_and_not_passed_over(tmp_path):

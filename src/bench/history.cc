@@ -148,7 +148,7 @@ std::vector<pb::TestResults> NewResults(const std::vector<Input>& inputs, const 
       (bare ? runs[0] : runs.emplace_back()).MergeFrom(results);
     }
   });
-  for (const Input& input : inputs) ReadResults(input, sink, findings, stop);
+  for (const Input& input : WithRanksJoined(inputs, stop)) ReadResults(input, sink, findings, stop);
   // A history must not hold a part of a commit's results as if it were all.
   for (const Finding& finding : findings.list()) {
     if (finding.code == kSkippedFiles && finding.severity == Severity::kError)

@@ -288,11 +288,31 @@ class FolderReader {
 
 void ReadResults(const Input& input, ResultSink& sink, Findings& findings,
                  const std::stop_token& stop) {
+  if (input.held) return ReadProfileResults(input, sink, findings, stop);
   std::error_code missing;
   if (input.bytes || !std::filesystem::is_directory(input.path, missing)) {
     return ReadFile(input, *Source::Open(input, stop), sink, findings, stop);
   }
   FolderReader(input, sink, findings, stop).Read();
+}
+
+std::vector<Input> WithRanksJoined(std::vector<Input> inputs, const std::stop_token& stop) {
+  if (inputs.size() < 2) return inputs;
+  const auto is_profile = [](const std::string& file) {
+    return profile::CanReopen({file}) && (BelongsToProfile(file) || IsFoundTrace(file));
+  };
+  const auto profiles = std::ranges::stable_partition(inputs, [&](const Input& input) {
+    std::error_code missing;
+    return input.bytes || !(std::filesystem::is_directory(input.path, missing)
+                                ? std::ranges::all_of(FilesUnder(input.path), is_profile)
+                                : is_profile(input.path));
+  });
+  if (profiles.size() < 2) return inputs;
+  const std::vector<Input> runs =
+      profile::EachRun({profiles.begin(), profiles.end()}, std::nullopt, stop);
+  inputs.erase(profiles.begin(), profiles.end());
+  inputs.insert(inputs.end(), runs.begin(), runs.end());
+  return inputs;
 }
 
 bool ReadOtherFormat(const Source& source, pb::TestResults& results, Findings& findings) {

@@ -30,6 +30,9 @@ inline constexpr std::string_view kSkippedFiles = "skipped_files";
 void ReadResults(const Input& input, ResultSink& sink, Findings& findings,
                  const std::stop_token& stop);
 
+// Ranks of one job that were given one by one become one input, so that they are not repeats.
+std::vector<Input> WithRanksJoined(std::vector<Input> inputs, const std::stop_token& stop);
+
 // Reads a file that is in one of the formats other than TensorFlow's, or returns false.
 bool ReadOtherFormat(const Source& source, pb::TestResults& results, Findings& findings);
 

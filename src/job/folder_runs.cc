@@ -81,6 +81,9 @@ bool FailedAfter(const fs::path& empty_run, const RunFiles& run) {
   // A rank whose own `xplainer run` began with the others is only missing.
   if (stamp_ns && LacksRanks(run) && run.time() && *stamp_ns <= run.time()->start_ns) return false;
   const std::int64_t begun_ns = stamp_ns.value_or(ModifiedNs(empty_run));
+  // A trace that was put there by hand has the time of that, unless it states its own.
+  if (run.time() && LogFolderOf(run.first().folder()) == run.first().folder())
+    return begun_ns > run.time()->start_ns;
   return begun_ns > run.written_ns() ||
          (begun_ns == run.written_ns() && empty_run > run.first().folder());
 }

@@ -15,6 +15,9 @@ namespace {
 using Member = ProfileFile::Member;
 using RunList = std::vector<RunFiles>;
 
+// How far a rank can be behind the others of its machine, where no skew adds to it.
+constexpr std::int64_t kHeldUpNs = 20 * kNsPerSecond;
+
 enum class Place : std::uint8_t { kOneFolder, kSeveralFolders };
 
 ProcessName ProcessOf(const ProfileFile& file) {
@@ -56,7 +59,7 @@ Match CompareCollectives(const RunFiles& a, const RunFiles& b) {
 bool AreRanksOfOneJob(const RunFiles& a, const RunFiles& b) {
   if (a.SharesProcessWith(b)) return false;
   if (a.world_size() && b.world_size() && a.world_size() != b.world_size()) return false;
-  if (a.time() && b.time()) return true;
+  if (a.time() && b.time()) return !TookTurns(a, b) || a.time()->GapNs(*b.time()) <= kHeldUpNs;
   return a.first().is_trace != b.first().is_trace || CompareCollectives(a, b) != Match::kOther;
 }
 
