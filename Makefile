@@ -4,6 +4,7 @@ JOBS ?= $(shell nproc)
 # Unity builds halve a clean build; UNITY=OFF makes rebuilding one edited file quicker.
 UNITY ?= ON
 VENV ?= build/venv
+OLD_VENV ?= build/old-venv
 WHEEL_TOOLS := build/wheel-tools
 SANITIZE_DIR := build/sanitize
 RACES_DIR := build/races
@@ -23,7 +24,7 @@ TEST_STAGES := tools-and-build lint wheel sanitize races tidy end-to-end
 # Without cached bytecode, each process of the tests would compile TensorFlow or JAX again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: portable-wheel build demo check test bench format clean configure-sanitize install-wheel $(TEST_STAGES)
+.PHONY: old-twins portable-wheel build demo check test bench format clean configure-sanitize install-wheel $(TEST_STAGES)
 
 build:
 	@scripts/install-packages build
@@ -136,6 +137,16 @@ check: install-wheel
 
 end-to-end: install-wheel
 	$(PYTEST) $(ONLY)
+
+# The twin runs of `run`, on the oldest frameworks that it supports.
+old-twins: build $(VENV)/installed $(OLD_VENV)/installed
+	XPLAINER_TWIN_PYTHON="$(abspath $(OLD_VENV))/bin/python" \
+	  $(PYTEST) -m 'not recent' tests/test_twins_*.py
+
+$(OLD_VENV)/installed: tests/old-requirements.txt
+	python3 -m venv $(OLD_VENV)
+	$(OLD_VENV)/bin/pip install --quiet --no-compile -r $<
+	@touch $@
 
 bench: install-wheel
 	$(VENV)/bin/python -m benchmarks $(ONLY)

@@ -11,6 +11,8 @@ from command import ROOT
 
 from workloads.servers import announced_address, held_port, python_on_loopback
 
+pytest.register_assert_rewrite("twins")
+
 SLOW_FIXTURES = {
     "browser",
     "endpoint",
@@ -21,7 +23,15 @@ SLOW_FIXTURES = {
     "workload",
     "xprof",
 }
-SLOW_FILES = {"test_fleet", "test_guide", "test_package", "test_replay_tensorflow", "test_wheel"}
+SLOW_FILES = {
+    "test_fleet",
+    "test_guide",
+    "test_package",
+    "test_replay_tensorflow",
+    "test_twins_processes",
+    "test_twins_torch",
+    "test_wheel",
+}
 
 
 @pytest.hookimpl(tryfirst=True)

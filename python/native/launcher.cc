@@ -33,7 +33,8 @@ int main(int /*argc*/, char** argv) {
 
   Path path{};
   std::snprintf(path.data(), path.size(), "%s/" XPLAINER_INTERPRETER, folder.data());
-  setenv("XPLAINER_PYTHON", access(path.data(), X_OK) == 0 ? path.data() : XPLAINER_INTERPRETER, 0);
+  setenv("XPLAINER_INSTALLED_PYTHON",
+         access(path.data(), X_OK) == 0 ? path.data() : XPLAINER_INTERPRETER, 1);
   for (const char* packages : kPackageFolders) {
     std::snprintf(path.data(), path.size(), "%s/%s/xplainer/bin/xplainer", folder.data(), packages);
     execv(path.data(), argv);

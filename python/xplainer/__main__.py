@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    os.environ.setdefault("XPLAINER_PYTHON", sys.executable)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.environ["XPLAINER_INSTALLED_PYTHON"] = sys.executable
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execv(Path(__file__).with_name("bin") / "xplainer", ["xplainer", *sys.argv[1:]])

@@ -45,6 +45,7 @@ class PythonCall {
   PythonCall(const char* job, const Invocation& invocation,
              const std::vector<std::string>& inputs) {
     const char* chosen = std::getenv("XPLAINER_PYTHON");
+    if (chosen == nullptr) chosen = std::getenv("XPLAINER_INSTALLED_PYTHON");
     words_ = {chosen != nullptr && *chosen != 0 ? chosen : "python3", "-c", kBootstrap, job,
               invocation.command->name};
     for (const auto& [name, value] : invocation.options)

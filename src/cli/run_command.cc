@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <string>
@@ -60,6 +61,18 @@ std::int64_t PositiveCount(const Request& request, std::string_view option) {
   return count.value_or(0);
 }
 
+// 0 if it was not given.
+std::int64_t MemoryBytes(const Request& request) {
+  constexpr double kLeastGb = 0.01;
+  constexpr double kMostGb = 1e6;
+  const std::optional<double> gb = request.Real("max-memory-gb");
+  if (gb && (*gb < kLeastGb || *gb > kMostGb)) {
+    throw UsageError(
+        fmt::format("--max-memory-gb takes {} to {:.0f}, not {}", kLeastGb, kMostGb, *gb));
+  }
+  return static_cast<std::int64_t>(gb.value_or(0) * 1e9);
+}
+
 Words InShell(const std::string& line) { return {"/bin/sh", "-c", line}; }
 
 std::vector<Words> CommandsToRun(const Request& request) {
@@ -93,7 +106,8 @@ std::filesystem::path FolderOfRuns(const Request& request, bool several) {
 RunPlan PlanOf(const Request& request, const Options& given) {
   RunPlan plan{.commands = CommandsToRun(request),
                .window = {PositiveCount(request, "skip"), PositiveCount(request, "steps"),
-                          request.DurationPs("duration").value_or(0), request.Flag("stop")}};
+                          request.DurationPs("duration").value_or(0), MemoryBytes(request),
+                          request.Flag("stop")}};
   if (request.Text("duration") && plan.window.duration_ps <= 0) {
     throw UsageError("--duration takes a time above 0");
   }
@@ -127,6 +141,8 @@ Outcome ShowAnswer(std::string_view name, std::vector<Input> inputs, const Optio
 
 int RunAlone(const RunPlan& plan, const Presentation& presentation) {
   const run::ScriptRun done = run::RunScript(plan.commands.front(), plan.window, plan.folder);
+  // The status is the script's, whatever becomes of the summary or of its reader.
+  std::signal(SIGPIPE, SIG_IGN);
   if (done.ending.status != 0) Tell("the script " + done.ending.InWords());
   if (done.why_nothing) {
     Tell("nothing was captured: " + *done.why_nothing);
@@ -137,8 +153,7 @@ int RunAlone(const RunPlan& plan, const Presentation& presentation) {
   findings.Add(done.findings);
   try {
     ShowAnswer("summary", {{done.folder}}, {}, findings, presentation);
-  } catch (const Error& error) {
-    if (done.ending.status == 0) throw;
+  } catch (const std::exception& error) {
     Tell(error.what());
   }
   return run::EndAlike(done.ending);
@@ -199,6 +214,8 @@ void AddRunCommand(std::vector<Command>& commands) {
            "Steps before the capture (default: 32, or 2 in a shorter script)"},
           {"steps", OptionType::kInteger, "Steps to capture (default: 10)"},
           {"duration", OptionType::kDuration, "Capture whole steps for this long"},
+          {"max-memory-gb", OptionType::kReal,
+           "The memory that a capture may add to each process (default: 1 for every 10 steps)"},
           {"stop", OptionType::kFlag, "End the script once the capture is saved"},
           {"versus", OptionType::kText,
            "The candidate's command, in quotes: run the two in turns, and print the diff"},

@@ -1,14 +1,15 @@
 #include "run/child.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
+#include <fmt/ranges.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -16,68 +17,21 @@
 #include <string_view>
 #include <system_error>
 
+#include "base/file.h"
+#include "run/signal_relay.h"
 #include "xplainer/error.h"
 
 namespace xplainer::run {
 namespace {
 
-constexpr std::array kPassedSignals = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 constexpr int kStatusOfSignals = 128;
 
-std::atomic<pid_t> running_child = 0;
-std::atomic<bool> asked_to_stop = false;
-
-void PassOn(int signal, siginfo_t* sent, void* /*context*/) {
-  if (signal != SIGUSR1 && signal != SIGUSR2) asked_to_stop = true;
-  // What a key sends has reached the child already, since it is in our process group.
-  const bool from_a_key = (signal == SIGINT || signal == SIGQUIT) && sent->si_code != SI_USER;
-  const int saved = errno;
-  if (running_child != 0 && !from_a_key) kill(running_child, signal);
-  errno = saved;
-}
-
-// While it lives, signals are held until there is a child, and then passed on.
-class SignalRelay {
- public:
-  SignalRelay() {
-    asked_to_stop = false;
-    sigset_t held;
-    sigemptyset(&held);
-    for (const int signal : kPassedSignals) sigaddset(&held, signal);
-    pthread_sigmask(SIG_BLOCK, &held, &usual_mask_);
-    for (std::size_t i = 0; i < kPassedSignals.size(); ++i) {
-      sigaction(kPassedSignals[i], nullptr, &usual_actions_[i]);
-      if (usual_actions_[i].sa_handler == SIG_IGN) continue;  // As under nohup.
-      struct sigaction action{};
-      action.sa_sigaction = PassOn;
-      action.sa_flags = SA_SIGINFO | SA_RESTART;
-      sigaction(kPassedSignals[i], &action, nullptr);
-    }
-  }
-  SignalRelay(const SignalRelay&) = delete;
-  SignalRelay& operator=(const SignalRelay&) = delete;
-  ~SignalRelay() {
-    for (std::size_t i = 0; i < kPassedSignals.size(); ++i)
-      sigaction(kPassedSignals[i], &usual_actions_[i], nullptr);
-    To(0);
-  }
-
-  void To(pid_t child) const {
-    running_child = child;
-    pthread_sigmask(SIG_SETMASK, &usual_mask_, nullptr);
-  }
-
-  const sigset_t& usual_mask() const { return usual_mask_; }
-
- private:
-  sigset_t usual_mask_{};
-  std::array<struct sigaction, kPassedSignals.size()> usual_actions_{};
-};
-
-std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string>& variables) {
+std::vector<std::string> EnvironmentWith(const Variables& variables) {
   std::vector<std::string> entries;
   entries.reserve(variables.size());
-  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : variables) {
+    if (value) entries.push_back(fmt::format("{}={}", name, *value));
+  }
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!variables.contains({*entry, std::strcspn(*entry, "=")})) entries.emplace_back(*entry);
   }
@@ -90,6 +44,29 @@ std::vector<char*> PointersTo(std::vector<std::string>& strings) {
   return pointers;
 }
 
+pid_t Start(const std::vector<char*>& argv, const std::vector<char*>& envp,
+            const SignalRelay& relay) {
+  std::array<int, 2> failure{};
+  const pid_t child = pipe2(failure.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (child < 0) throw Error(fmt::format("{}: cannot start it: {}", argv[0], SystemError()));
+  int error = 0;
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on.
+    relay.RestoreSignals();
+    execvpe(argv[0], argv.data(), envp.data());
+    error = errno;
+    _exit(write(failure[1], &error, sizeof error) < 0 ? 1 : 0);
+  }
+  close(failure[1]);
+  const bool failed = read(failure[0], &error, sizeof error) > 0;
+  close(failure[0]);
+  if (!failed) return child;
+  waitpid(child, nullptr, 0);
+  throw UsageError(fmt::format(
+      "{}: cannot run it: {}; give the whole command, as in: xplainer run -- python train.py",
+      argv[0], std::generic_category().message(error)));
+}
+
 }  // namespace
 
 std::string Ending::InWords() const {
@@ -97,33 +74,15 @@ std::string Ending::InWords() const {
                      : fmt::format("was ended by signal {} ({})", signal, strsignal(signal));
 }
 
-Ending RunChild(std::vector<std::string> command,
-                const std::map<std::string, std::string>& variables) {
+Ending RunChild(std::vector<std::string> command, const Variables& variables,
+                const std::function<void()>& before_signal) {
   std::vector<std::string> environment = EnvironmentWith(variables);
-  const std::vector<char*> argv = PointersTo(command);
-  const std::vector<char*> envp = PointersTo(environment);
-  pid_t child = 0;
+  SignalRelay relay(fmt::format("{}", fmt::join(command, " ")));
+  const pid_t child = Start(PointersTo(command), PointersTo(environment), relay);
+  const bool asked_to_stop = relay.PassOnTo(child, before_signal);
+  // It is reaped only now, so its id cannot pass to another process while signals go to it.
   siginfo_t end{};
-  {
-    const SignalRelay relay;
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &relay.usual_mask());
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    const int error = posix_spawnp(&child, argv[0], nullptr, &attributes, argv.data(), envp.data());
-    posix_spawnattr_destroy(&attributes);
-    if (error != 0) {
-      throw UsageError(fmt::format(
-          "{}: cannot run it: {}; give the whole command, as in: xplainer run -- python train.py",
-          command.front(), std::generic_category().message(error)));
-    }
-    relay.To(child);
-    // It is reaped only later, so its id cannot pass to another process while signals go to it.
-    while (waitid(P_PID, static_cast<id_t>(child), &end, WEXITED | WNOWAIT) != 0 &&
-           errno == EINTR) {
-    }
-  }
-  waitpid(child, nullptr, 0);
+  waitid(P_PID, static_cast<id_t>(child), &end, WEXITED);
   if (end.si_code == CLD_EXITED) return {end.si_status, 0, asked_to_stop};
   return {kStatusOfSignals + end.si_status, end.si_status, asked_to_stop};
 }

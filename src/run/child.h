@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,10 +18,13 @@ struct Ending {
   std::string InWords() const;
 };
 
+// Of the environment. One with no value is taken out.
+using Variables = std::map<std::string, std::optional<std::string>>;
+
 // Runs a program on this process's streams, with these variables changed, and passes signals on
 // to it. Throws UsageError if it does not start.
-Ending RunChild(std::vector<std::string> command,
-                const std::map<std::string, std::string>& variables);
+Ending RunChild(std::vector<std::string> command, const Variables& variables,
+                const std::function<void()>& before_signal);
 
 // Dies of the same signal, so that a shell sees what it would have seen; or gives the status.
 int EndAlike(const Ending& ending);

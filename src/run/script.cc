@@ -31,18 +31,27 @@ void InstallAgent(const fs::path& folder) {
   }
 }
 
-// python/xplainer/_agent/order.py is the other end, of these and of the notes.
-std::map<std::string, std::string> OrderVariables(const Window& window, const fs::path& agent,
-                                                  const fs::path& folder) {
+// python/xplainer/_agent/order.py is the other end, of this, the notes and the sign of a signal.
+void WriteOrder(const Window& window, const fs::path& agent, const fs::path& folder) {
+  OutputFile out(agent / "order");
+  out.Write(fmt::format("{}\n{}\n{}\n{}\n{:d}\n{}", window.skip, window.steps, window.duration_ps,
+                        window.memory_bytes, window.stop_script, fs::absolute(folder).string()));
+  out.Commit();
+}
+
+Variables VariablesFor(const fs::path& agent) {
   const char* path = std::getenv("PYTHONPATH");
   const bool has_path = path != nullptr && *path != 0;
   return {{"PYTHONPATH", has_path ? fmt::format("{}:{}", agent.string(), path) : agent.string()},
-          {"XPLAINER_RUN_FOLDER", fs::absolute(folder)},
-          {"XPLAINER_RUN_NOTES", agent / "notes"},
-          {"XPLAINER_RUN_SKIP", std::to_string(window.skip)},
-          {"XPLAINER_RUN_STEPS", std::to_string(window.steps)},
-          {"XPLAINER_RUN_DURATION_PS", std::to_string(window.duration_ps)},
-          {"XPLAINER_RUN_STOP", window.stop_script ? "1" : "0"}};
+          {"XPLAINER_INSTALLED_PYTHON", std::nullopt}};  // Our own launcher set it.
+}
+
+// What a process was writing when it was killed.
+void RemoveDrafts(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == ".draft") fs::remove(entry, ignored);
+  }
 }
 
 // The last message of each process under each code. A code that is a digit is a stage.
@@ -125,11 +134,14 @@ ScriptRun RunScript(const std::vector<std::string>& command, const Window& windo
   ScriptRun run{.folder = NewStampedPath(log_folder / "plugins" / "profile")};
   const fs::path outermost = MakeFolder(run.folder);
   try {
-    run.ending = RunChild(command, OrderVariables(window, agent, run.folder));
-  } catch (const UsageError&) {
+    WriteOrder(window, agent, run.folder);
+    run.ending =
+        RunChild(command, VariablesFor(agent), [&] { std::ofstream(agent / "signal") << '\n'; });
+  } catch (const Error&) {
     RemoveEmptyRun(run.folder, outermost);
     throw;
   }
+  RemoveDrafts(run.folder);
   Notes notes = ReadNotes(agent / "notes");
   if (notes.contains("captured")) {
     run.findings = FindingsOf(notes);

@@ -17,6 +17,7 @@ struct Window {
   std::int64_t skip = 0;
   std::int64_t steps = 0;
   std::int64_t duration_ps = 0;
+  std::int64_t memory_bytes = 0;
   bool stop_script = false;
 };
 

@@ -3,3 +3,8 @@
 `xplainer run` copies this folder, under another name, into processes that have no xplainer. So it
 imports only itself, the standard library and the framework that the process has loaded.
 """
+
+#: How the file name of the agent's code starts there. Warnings, logging, JAX's tracebacks and
+#: PyTorch's compiler all look past frames of such a name, as they must look past ours.
+FILE_NAME = "<frozen importlib._bootstrap "
+OWN_FILES = FILE_NAME + "xplainer_agent."

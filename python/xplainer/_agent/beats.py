@@ -4,32 +4,45 @@ from __future__ import annotations
 
 import enum
 import threading
+import time
 from collections.abc import Callable, Hashable
+
+from .owner import on_main_thread
 
 
 class Kind(enum.IntEnum):
     """The later ones are surer signs of a step."""
 
-    CALL = enum.auto()  # A compiled function, or a module, has returned.
+    CALL = enum.auto()  # A compiled function, a graph or a module has returned.
     GRADIENT = enum.auto()
     OPTIMIZER = enum.auto()
     ANNOTATION = enum.auto()  # The script is about to mark a step itself.
 
 
 class Beat:
-    """One thing that repeats, on one thread."""
+    """One thing that repeats, on the main thread or on any of the others."""
 
     def __init__(self, kind: Kind, name: str, size: int) -> None:
         self.kind = kind
         self.name = name
-        on_main_thread = threading.current_thread() is threading.main_thread()
+        self.on_main_thread = on_main_thread()
         # A training step handles more arrays than loading, sampling or evaluation do.
-        self.weight = (on_main_thread, kind, "train" in name.lower(), size)
+        self.weight = (self.on_main_thread, kind, "train" in name.lower(), size)
         #: The steps that have ended, which is also the number of the one that now begins.
         self.steps = -1 if kind is Kind.ANNOTATION else 0
+        self.first_step = 0  # Of its present loop.
         self.last = 0  # On the clock of `Beats`, as is the next.
         self.longest_period = 0
         self.outweighed = False  # Whether a weightier beat came during its last period.
+        self.last_s = time.monotonic()
+        self.period_s = 0.0
+        self.seen = threading.local()  # Ids of threads that have ended are given out again.
+        self.threads = 0
+
+    def note_thread(self) -> None:
+        if not vars(self.seen):
+            self.seen.here = True
+            self.threads += 1
 
 
 class Beats:
@@ -41,7 +54,7 @@ class Beats:
 
     def count(self, kind: Kind, key: Hashable, name: str, size: Callable[[], int]) -> Beat:
         self.clock += 1
-        key = (threading.get_ident(), kind, key)
+        key = (on_main_thread(), kind, key)
         # The dictionary stays in the order of the last calls.
         beat = self.known.pop(key, None) or Beat(kind, name, size())
         beat.outweighed = False
@@ -53,10 +66,18 @@ class Beats:
                 beat.outweighed |= other.weight > beat.weight
         beat.steps += 1
         beat.last = self.clock
+        now_s = time.monotonic()
+        beat.period_s, beat.last_s = now_s - beat.last_s, now_s
+        beat.note_thread()
         self.known[key] = beat
         if len(self.known) > self.MOST:
             del self.known[next(iter(self.known))]
         return beat
+
+    def end_loops(self) -> None:
+        """Whatever repeats from now on is warming up again."""
+        for beat in self.known.values():
+            beat.first_step = beat.steps
 
     def has_ceased(self, beat: Beat) -> bool:
         """Whether so much else has run since that its loop must be over."""

@@ -2,49 +2,126 @@
 
 from __future__ import annotations
 
-import threading
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FrameType
 
 from .beats import Beat, Kind
+from .bounds import Bounds
 from .frames import FrameTracer
+from .owner import Owner
 from .profiler import Profiler
 
 
 class Capture:
-    def __init__(self, profiler: Profiler, beat: Beat) -> None:
+    """A signal's handler may raise anywhere in here, so each method can follow any other."""
+
+    def __init__(
+        self, profiler: Profiler, beat: Beat, bounds: Bounds, watch: Callable[[], object]
+    ) -> None:
         self.profiler = profiler
         self.beat = beat
-        self.thread = threading.get_ident()
+        self.bounds = bounds
         self.first_step = beat.steps
+        #: Those with a period, which runs to the next one's start.
+        self.steps = 0
         self.frames = FrameTracer(profiler.annotate, profiler.package_folder)
         self.end_marker: Callable[[], object] | None = None
-        profiler.wait()
-        profiler.start()
-        self.began_s = time.monotonic()
+        self.running = False
+        self.stopped = False
+        #: Why it must end as soon as that is safe.
+        self.cut: str | None = None
+        self.stalled = False
+        self.began_s = self.step_began_s = time.monotonic()
+        self.slowest_step_s = beat.period_s
+        self.size_at_step_bytes = 0
+        self.owner = Owner(profiler.needs_main_thread, watch)
+
+    def start(self, give_up: Callable[[], bool]) -> None:
+        def start() -> None:
+            with self.abandoning_on_error():
+                self.profiler.start()
+                self.profiler.begin_measuring()
+                self.began_s = self.step_began_s = time.monotonic()
+                self.running = True
+
+        self.profiler.wait(give_up)
+        self.owner.run(start)
         self.begin_step()
 
-    @property
-    def steps(self) -> int:
-        """Those with a period, which runs to the next one's start."""
-        return max(0, self.beat.steps - self.first_step - 1)
-
     def begin_step(self) -> None:
+        self.step_began_s = time.monotonic()
         if self.beat.kind is not Kind.ANNOTATION:
             self.end_marker = self.profiler.mark_step(self.beat.name, self.beat.steps)
-        self.frames.begin_step()
+        if self.beat.threads == 1:
+            self.frames.begin_step()
+        else:
+            self.frames.stop()
 
-    def end_step(self) -> None:
+    def end_step(self) -> bool:
+        """Gives whether that was the last one that was asked for."""
         self.frames.end_step()
-        if self.end_marker:
-            self.end_marker()
-            self.end_marker = None
+        self.close_marker()
+        self.steps = self.beat.steps - self.first_step - 1
+        self.slowest_step_s = max(self.slowest_step_s, time.monotonic() - self.step_began_s)
+        if self.bounds.is_whole(self.steps, time.monotonic() - self.began_s):
+            return True
+        if self.running:
+            # It is better to end here than in the middle of the next step.
+            size_bytes = self.profiler.size_bytes(between_steps=True)
+            self.cut = self.cut or self.bounds.too_large(2 * size_bytes - self.size_at_step_bytes)
+            self.size_at_step_bytes = size_bytes
+        return False
 
-    def finish(self, wait: bool) -> bytes:
+    def close_marker(self) -> None:
+        end, self.end_marker = self.end_marker, None
+        if end:
+            end()
+
+    def check_bounds(self, heed_time: bool) -> None:
+        if self.cut or not self.running:
+            return
+        self.cut = self.bounds.too_large(self.profiler.size_bytes())
+        if heed_time and not self.cut:
+            now_s = time.monotonic()
+            times_s = now_s - self.began_s, now_s - self.step_began_s, self.slowest_step_s
+            self.cut = self.bounds.too_long(*times_s)
+            self.stalled = self.cut is not None
+
+    def may_stop(self, frame: FrameType | None) -> bool:
+        return self.owner.is_at_hand() and self.profiler.may_stop(frame)
+
+    def stop(self) -> None:
+        def stop() -> None:
+            if self.running:
+                with self.abandoning_on_error():
+                    self.running = False
+                    self.profiler.stop()
+                    self.stopped = True
+
         self.frames.stop()
         try:
-            if wait:
-                self.profiler.wait()
+            self.owner.run(stop)
         finally:
-            profile = self.profiler.stop()
-        return profile
+            if not self.running:
+                self.owner.retire()
+        self.close_marker()
+
+    @contextlib.contextmanager
+    def abandoning_on_error(self) -> Iterator[None]:
+        """A profiler that is half started, or half stopped, would record without end."""
+        try:
+            yield
+        except BaseException:
+            self.running = False
+            self.profiler.abandon()
+            raise
+
+    def abandon(self) -> bool:
+        self.frames.stop()
+        if self.running and not self.profiler.abandon():
+            return False
+        self.running = False
+        self.owner.retire()
+        return True

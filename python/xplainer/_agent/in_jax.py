@@ -8,10 +8,15 @@ import operator
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from . import OWN_FILES
 from .beats import Kind
-from .profiler import before
+from .hooks import FAILED, Hooks, Leave
+from .owner import finishes
+from .process import without_native_messages
+from .profiler import Profiler
 from .recorder import Recorder
 from .waits import wait_for_jax
 
@@ -19,20 +24,26 @@ jax: Any = sys.modules["jax"]
 internals: Any = sys.modules["jax._src"]
 
 
-class JaxProfiler:
+class JaxProfiler(Profiler):
     package_folder: str = os.path.dirname(jax.__file__)
     ending = ".xplane.pb"
 
-    def rank(self) -> int | None:
-        return int(jax.process_index()) if jax.process_count() > 1 else None
-
     def start(self) -> None:
+        self.own_rank = int(jax.process_index()) if jax.process_count() > 1 else None
         # Without options, as in older versions, its own Python tracer stays on.
         keywords = {}
         if hasattr(jax.profiler, "ProfileOptions"):
             keywords["profiler_options"] = jax.profiler.ProfileOptions()
             keywords["profiler_options"].python_tracer_level = 0
-        jax.profiler.start_trace("", **keywords)
+        with without_native_messages():
+            jax.profiler.start_trace("", **keywords)
+
+    def rank(self) -> int | None:
+        return self.own_rank
+
+    @classmethod
+    def may_start(cls, _frame: object) -> bool:
+        return bool(internals.core.trace_state_clean())
 
     def annotate(self, name: str, **stats: int) -> Callable[[], object]:
         event = jax.profiler.TraceAnnotation(name, **stats)
@@ -41,16 +52,22 @@ class JaxProfiler:
     def mark_step(self, name: str, number: int) -> Callable[[], object]:
         return self.annotate(name, _r=1, step_num=number)
 
-    def wait(self) -> None:
-        wait_for_jax()
+    def wait(self, give_up: Callable[[], bool]) -> bool:
+        return finishes(wait_for_jax, give_up)
 
-    def stop(self) -> bytes:
+    def stop(self) -> None:
         # stop_trace would also turn the profile into JSON, which takes far longer.
         state = internals.profiler._profile_state
-        with state.lock:
+        with state.lock, without_native_messages():
             session = state.profile_session
             state.reset()
-            return bytes(session.stop())
+            self.profile = session.stop()
+
+    def write(self, path: str, _scratch: str) -> None:
+        Path(path).write_bytes(self.profile)
+
+    def release(self) -> None:
+        self.profile = b""
 
 
 class SharedPostHook:
@@ -59,7 +76,6 @@ class SharedPostHook:
     def __init__(self, state: Any, hook: Callable[..., None]) -> None:
         self.state = state
         self.hook = hook
-        self.set_global(state.value)
 
     def with_ours(self, theirs: Callable[..., None] | None) -> Callable[..., None]:
         if theirs is None:
@@ -97,73 +113,72 @@ def name_of(function: Any) -> str:
 class SlowCall:
     """The way through Python that a call takes when it compiles, or has effects."""
 
-    def __init__(self, call: Any, then: Callable[[object], None]) -> None:
+    def __init__(self, call: Any, watched: Any) -> None:
         self.call = call
-        self.then = then
+        self.watched = watched
 
-    def __call__(self, /, *arguments: object, **keywords: object) -> Any:
-        result = self.call(*arguments, **keywords)
-        if internals.core.trace_state_clean():
-            self.then(result[0])
-        return result
+    @property
+    def __call__(self) -> Any:
+        return self.watched
 
     def __reduce__(self) -> tuple[object, ...]:
         """A jitted function that is pickled leaves without us."""
         return operator.getitem, ([self.call], 0)
 
 
-def watch_launches(launched: Callable[[str, object], None]) -> None:
+def watch_launches(hooks: Hooks, launched: Callable[[str, object], None]) -> None:
     """The functions stay JAX's own objects, so nothing that the script does with them changes."""
 
     def after_launch(function: Any, _arguments: object, _keywords: object, output: object) -> None:
         if not is_jax_itself(function):
             launched(name_of(function), output)
 
-    if hasattr(internals.api, "_post_hook_state"):
-        internals.api._post_hook_state = SharedPostHook(
-            internals.api._post_hook_state, after_launch
-        )
-    elif internals.lib.jax_jit.global_state().post_hook is None:
-        internals.lib.jax_jit.global_state().post_hook = after_launch
-
-    # Slow calls miss that hook.
-    native = internals.lib.xla_client._xla
-    make = native.pjit
-
-    def pjit(name: str, function: object, slow_call: Any, *rest: Any, **keywords: Any) -> Any:
+    def on_jit(arguments: list[Any], _keywords: object) -> Leave | None:
+        name, function, slow_call = arguments[:3]
         if is_jax_itself(function):
-            return make(name, function, slow_call, *rest, **keywords)
+            return None
         # What was compiled ahead of time has only its name.
         known_as = name if function is None else name_of(function)
-        call = SlowCall(slow_call, functools.partial(launched, known_as))
-        jitted = make(name, function, call, *rest, **keywords)
-        jitted.__name__ = name
-        return jitted
 
-    native.pjit = pjit
-    # Otherwise the ops of a function that calls another would have this file as their source.
-    internals.source_info_util.register_exclusion(os.path.dirname(__file__))
+        def after_slow_call(result: Any) -> None:
+            if result is not FAILED and internals.core.trace_state_clean():
+                launched(known_as, result[0])
+
+        arguments[2] = SlowCall(slow_call, hooks.wrap(slow_call, lambda *_: after_slow_call))
+        return lambda jitted: None if jitted is FAILED else setattr(jitted, "__name__", name)
+
+    # Slow calls miss the hook that JAX offers.
+    hooks.around(internals.lib.xla_client._xla, "pjit", on_jit)
+    # Otherwise the ops of a function that calls another would have our code as their source.
+    internals.source_info_util.register_exclusion(OWN_FILES)
+    # It cannot be taken out again, so it comes last, and does nothing unless the rest is in.
+    post_hook = functools.partial(hooks.attempt, after_launch)
+    if hasattr(internals.api, "_post_hook_state"):
+        shared = SharedPostHook(internals.api._post_hook_state, post_hook)
+        hooks.replace(internals.api, "_post_hook_state", shared)
+        shared.set_global(shared.state.value)
+    elif internals.lib.jax_jit.global_state().post_hook is None:
+        internals.lib.jax_jit.global_state().post_hook = post_hook
 
 
-def mark_waits() -> None:
+def mark_waits(hooks: Hooks, recorder: Recorder) -> None:
     """XLA records no event for them, so they would pass for the user's own code."""
 
-    def marked(wait: Callable[..., object]) -> Callable[..., object]:
-        @functools.wraps(wait, assigned=("__module__", "__doc__"))
-        def block_until_ready(*arguments: object, **keywords: object) -> object:
-            with jax.profiler.TraceAnnotation("$jax block_until_ready"):
-                return wait(*arguments, **keywords)
+    def on_wait(_arguments: object, _keywords: object) -> Leave | None:
+        if recorder.capture is None:
+            return None
+        event = jax.profiler.TraceAnnotation("$jax block_until_ready")
+        return lambda _result: event.__exit__(None, None, None) and None
 
-        block_until_ready.__qualname__ = "block_until_ready"  # Pickle finds it by this.
-        return block_until_ready
+    # Pickle finds a function by its name, so both names must lead to the same one.
+    marked = hooks.wrap(jax.block_until_ready, on_wait)
+    for module in (jax, internals.api):
+        hooks.replace(module, "block_until_ready", marked)
+    hooks.around(internals.array.ArrayImpl, "block_until_ready", on_wait)
 
-    jax.block_until_ready = internals.api.block_until_ready = marked(jax.block_until_ready)
-    array = internals.array.ArrayImpl
-    array.block_until_ready = marked(array.block_until_ready)
 
-
-def attach(recorder: Recorder) -> None:
-    beat = functools.partial(recorder.beat, JaxProfiler())
+def plan(hooks: Hooks, recorder: Recorder) -> None:
+    beat = functools.partial(recorder.beat, JaxProfiler)
 
     def launched(name: str, output: object) -> None:
         beat(Kind.CALL, name, name, lambda: len(jax.tree_util.tree_leaves(output)))
@@ -176,8 +191,8 @@ def attach(recorder: Recorder) -> None:
         beat(Kind.ANNOTATION, name.rstrip("0123456789"), name, int)
 
     for module in (jax.profiler, internals.profiler):
-        before(module, "start_trace", recorder.yield_to_script)
-    before(jax.profiler.StepTraceAnnotation, "__init__", on_annotation)
-    before(internals.api, "_vjp" if hasattr(internals.api, "_vjp") else "vjp", on_gradient)
-    watch_launches(launched)
-    mark_waits()
+        hooks.before(module, "start_trace", recorder.yield_to_script)
+    hooks.before(jax.profiler.StepTraceAnnotation, "__init__", on_annotation)
+    hooks.before(internals.api, "_vjp" if hasattr(internals.api, "_vjp") else "vjp", on_gradient)
+    mark_waits(hooks, recorder)
+    watch_launches(hooks, launched)

@@ -7,13 +7,15 @@ import importlib
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from .beats import Kind
-from .profiler import before
+from .hooks import FAILED, Hooks, Leave
+from .owner import finishes
+from .process import without_native_messages
+from .profiler import Profiler
 from .recorder import Recorder
 from .waits import wait_for_tensorflow
 
@@ -24,17 +26,15 @@ def internal(name: str) -> Any:
     return importlib.import_module(f"tensorflow.python.{name}")
 
 
-class TensorFlowProfiler:
+class TensorFlowProfiler(Profiler):
     package_folder: str = os.path.dirname(tf.__file__)
     ending = ".xplane.pb"
 
-    def rank(self) -> int | None:
-        return None
-
     def start(self) -> None:
-        self.logs = tempfile.TemporaryDirectory(prefix="xplainer-")
-        options = tf.profiler.experimental.ProfilerOptions(python_tracer_level=0)
-        tf.profiler.experimental.start(self.logs.name, options)
+        # Below `tf.profiler.experimental`, which writes files of its own and logs that it does.
+        self.session = internal("profiler.internal._pywrap_profiler").ProfilerSession()
+        with without_native_messages():
+            self.session.start("", {"python_tracer_level": 0})
 
     def annotate(self, name: str, **stats: int) -> Callable[[], object]:
         return internal("profiler.internal._pywrap_traceme").TraceMe(name, **stats).Stop  # type: ignore[no-any-return]
@@ -42,28 +42,33 @@ class TensorFlowProfiler:
     def mark_step(self, name: str, number: int) -> Callable[[], object]:
         return self.annotate(name, _r=1, step_num=number)
 
-    def wait(self) -> None:
-        wait_for_tensorflow()
+    def wait(self, give_up: Callable[[], bool]) -> bool:
+        return finishes(wait_for_tensorflow, give_up)
 
-    def stop(self) -> bytes:
-        with self.logs as logs:
-            tf.profiler.experimental.stop()
-            return next(Path(logs).rglob("*.xplane.pb")).read_bytes()
+    def stop(self) -> None:
+        with without_native_messages():
+            self.profile = self.session.stop()
+
+    def write(self, path: str, _scratch: str) -> None:
+        Path(path).write_bytes(self.profile)
+
+    def release(self) -> None:
+        self.profile = b""
 
 
-def attach(recorder: Recorder) -> None:
-    beat = functools.partial(recorder.beat, TensorFlowProfiler())
-    function_type = internal("eager.polymorphic_function.concrete_function").ConcreteFunction
-    call_flat = function_type._call_flat
+def plan(hooks: Hooks, recorder: Recorder) -> None:
+    beat = functools.partial(recorder.beat, TensorFlowProfiler)
 
-    @functools.wraps(call_flat)
-    def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
-        output = call_flat(function, *arguments, **keywords)
-        if tf.executing_eagerly():
-            # Each tracing has its own number, as in "__inference_train_step_12".
-            name = re.sub(r"^__[a-z]+_|_\d+$", "", tf.compat.as_str(function.name))
-            beat(Kind.CALL, name, name, lambda: len(function.captured_inputs))
-        return output
+    def on_call(arguments: list[Any], _keywords: object) -> Leave:
+        function = arguments[0]
+
+        def leave(result: object) -> None:
+            if result is not FAILED and tf.executing_eagerly():
+                # Each tracing has its own number, as in "__inference_train_step_12".
+                name = re.sub(r"^__[a-z]+_|_\d+$", "", tf.compat.as_str(function.name))
+                beat(Kind.CALL, name, name, lambda: len(function.captured_inputs))
+
+        return leave
 
     def on_gradient(*_: object, **__: object) -> None:
         if tf.executing_eagerly():
@@ -74,8 +79,9 @@ def attach(recorder: Recorder) -> None:
             beat(Kind.ANNOTATION, name, name, int)
 
     for module in (tf.profiler.experimental, internal("profiler.profiler_v2")):
-        before(module, "start", recorder.yield_to_script)
-    before(tf.profiler.experimental.Trace, "__init__", on_annotation)
+        hooks.before(module, "start", recorder.yield_to_script)
+    hooks.before(tf.profiler.experimental.Trace, "__init__", on_annotation)
     # Below the tape's own method, which AutoGraph must find as it is.
-    before(internal("eager.imperative_grad"), "imperative_grad", on_gradient)
-    function_type._call_flat = call
+    hooks.before(internal("eager.imperative_grad"), "imperative_grad", on_gradient)
+    function_type = internal("eager.polymorphic_function.concrete_function").ConcreteFunction
+    hooks.around(function_type, "_call_flat", on_call)

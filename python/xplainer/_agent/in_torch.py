@@ -1,89 +1,22 @@
-"""PyTorch's profiler, and the hooks that see its steps and name its modules."""
+"""The hooks that see PyTorch's steps and name its modules."""
 
 from __future__ import annotations
 
-import functools
+import importlib
 import inspect
-import os
-import re
 import sys
-import tempfile
 import threading
-import warnings
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from .beats import Kind
-from .profiler import before
+from .hooks import FAILED, Enter, Hooks, Leave
 from .recorder import Recorder
+from .torch_profiler import TorchProfiler, is_in_autograd
 
 torch: Any = sys.modules["torch"]
 
-# PyTorch can only be given annotations, which would be scopes. These become its Python frames.
-FRAME = re.compile(rb'"cat": ?"user_annotation",(\s*)"name": ?"\$([^":]*):(\d+) ')
-
-
-class TorchProfiler:
-    package_folder: str = os.path.dirname(torch.__file__)
-    ending = ".pt.trace.json"
-
-    def __init__(self) -> None:
-        self.session: Any = None
-        self.open_step: str | None = None
-        self.paths: dict[int, str] = {}  # Modules' attribute paths, by id.
-
-    def rank(self) -> int | None:
-        several = torch.distributed.is_available() and torch.distributed.is_initialized()
-        return int(torch.distributed.get_rank()) if several else None
-
-    def start(self) -> None:
-        self.paths.clear()
-        # Its log lines would mix with the script's output. `check` finds what they warn of.
-        os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-        session = torch.profiler.profile(record_shapes=True, profile_memory=True)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            session.start()
-        self.session = session
-
-    def annotate(self, name: str) -> Callable[[], object]:
-        handle = torch.autograd._record_function_with_args_enter(name)
-        return functools.partial(torch.autograd._record_function_with_args_exit, handle)
-
-    def mark_step(self, name: str, number: int) -> Callable[[], object]:
-        self.open_step = f"ProfilerStep#{number}"
-        end = self.annotate(self.open_step)
-
-        def end_step() -> None:
-            end()
-            self.open_step = None
-
-        return end_step
-
-    def wait(self) -> None:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-
-    def stop(self) -> bytes:
-        session, self.session = self.session, None
-        session.stop()
-        with tempfile.TemporaryDirectory(prefix="xplainer-") as folder:
-            session.export_chrome_trace(os.path.join(folder, "trace.json"))
-            trace = Path(folder, "trace.json").read_bytes()
-        if self.open_step:
-            trace = trace.replace(f'"{self.open_step}"'.encode(), b'"after the last step"')
-        return FRAME.sub(rb'"cat": "python_function",\1"name": "\2(\3): ', trace)
-
-    def scope_of(self, module: Any, caller: Any) -> str:
-        """A module's attribute path from the module that calls it, as in "blocks.0"."""
-        kind: str = type(module).__name__
-        if id(module) not in self.paths:
-            for path, each in module.named_modules():
-                self.paths.setdefault(id(each), path)
-        outer = self.paths.get(id(caller))
-        name = self.paths[id(module)].removeprefix(f"{outer}." if outer else "")
-        return f"{kind}_{name}" if name.isdigit() else name or kind
+#: A backward pass records about this many events for each of its forward pass.
+BACKWARD_OVER_FORWARD = 3
 
 
 class Thread(threading.local):
@@ -94,83 +27,132 @@ class Thread(threading.local):
 def count_parameters(owner: object) -> int:
     if isinstance(owner, torch.optim.Optimizer):
         return sum(len(group["params"]) for group in owner.param_groups)
-    return len(list(owner.parameters())) if isinstance(owner, torch.nn.Module) else 0
+    if isinstance(owner, torch.nn.Module):
+        return sum(1 for _ in torch.nn.Module.parameters(owner))
+    return 0
 
 
-class Hooks:
-    def __init__(self, recorder: Recorder) -> None:
+class Steps:
+    def __init__(self, hooks: Hooks, recorder: Recorder) -> None:
+        self.hooks = hooks
         self.recorder = recorder
-        self.profiler = TorchProfiler()
         self.thread = Thread()
-        self.module_call = torch.nn.Module.__call__
+        self.size_before_forward_bytes = 0
+        self.has_compiled = False
+        self.is_compiling = getattr(torch.compiler, "is_compiling", bool)
 
-    def counted(self, function: Any, kind: Kind, name: str | None = None) -> Callable[..., Any]:
-        """Makes a beat of each outermost call. Without `name`, it is a method of what beats."""
-        thread = self.thread
-        is_compiling = torch.compiler.is_compiling
+    def profiler(self) -> TorchProfiler | None:
+        profiler = getattr(self.recorder.capture, "profiler", None)
+        return profiler if isinstance(profiler, TorchProfiler) and profiler.recording else None
 
-        @functools.wraps(function)
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            if is_compiling() or thread.inside:
-                return function(*arguments, **keywords)
-            thread.inside = True
-            try:
-                result = function(*arguments, **keywords)
-            finally:
-                thread.inside = False
-            self.beat(kind, name, None if name else arguments[0])
-            return result
+    def count(self, kind: Kind, name: str | None, owner: Any) -> Leave | None:
+        """Makes a beat of each outermost call."""
+        if self.thread.inside:
+            return None
 
-        return call
+        def leave(result: object) -> None:
+            self.thread.inside = False
+            if result is not FAILED:
+                self.beat(kind, name, owner)
+
+        self.thread.inside = True
+        return leave
+
+    def counting(self, kind: Kind, name: str | None = None) -> Enter:
+        """For a method of what beats."""
+        return lambda arguments, _: self.count(kind, name, arguments[0] if arguments else None)
 
     def beat(self, kind: Kind, name: str | None, owner: Any) -> None:
-        if torch.utils.data.get_worker_info() is not None:
-            return  # A loader's transforms are often modules.
+        # A loader's transforms are often modules, and checkpointing runs them again in autograd.
+        if torch.utils.data.get_worker_info() is not None or is_in_autograd():
+            return
+        if self.is_compiling() or torch._C._get_tracing_state():
+            return
+        if TorchProfiler.is_capturing_a_graph():
+            self.recorder.on_graph_capture()
+            return
         name = name or type(owner).__name__ + (".step" if kind is Kind.OPTIMIZER else " call")
         key = (name, id(owner))
-        self.recorder.beat(self.profiler, kind, key, name, lambda: count_parameters(owner))
+        self.recorder.beat(TorchProfiler, kind, key, name, lambda: count_parameters(owner))
+        if kind is not Kind.CALL:
+            profiler = self.profiler()
+            self.size_before_forward_bytes = profiler.size_bytes() if profiler else 0
 
-    def call_in_scope(self, module: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_compiling() or self.profiler.session is None:
-            return self.module_call(module, *arguments, **keywords)
+    def on_module(self, arguments: list[Any], _keywords: object) -> Leave | None:
+        module, profiler = arguments[0], self.profiler()
+        count = self.count(Kind.CALL, None, module)
+        if profiler is None or self.is_compiling():
+            return count
         caller, self.thread.module = self.thread.module, module
-        end = self.profiler.annotate(self.profiler.scope_of(module, caller))
-        try:
-            return self.module_call(module, *arguments, **keywords)
-        finally:
+        end = profiler.annotate(profiler.scope_of(module, caller))
+
+        def leave(result: object) -> None:
             end()
             self.thread.module = caller
+            if count:
+                count(result)
 
-    def watch_modules(self) -> None:
-        torch.nn.Module.__call__ = self.counted(self.call_in_scope, Kind.CALL)
-        compile_ = torch.compile
+        return leave
 
-        @functools.wraps(compile_)
-        def compile_and_watch(*arguments: Any, **keywords: Any) -> Any:
-            self.leave_modules_to_the_compiler()
-            made = compile_(*arguments, **keywords)
-            if inspect.isfunction(made) and hasattr(made, "_torchdynamo_orig_callable"):
-                return self.counted(made, Kind.CALL, made.__name__)
-            return made
+    def on_backward(self, _arguments: object, _keywords: object) -> Leave | None:
+        profiler = self.profiler()
+        if profiler and not is_in_autograd():
+            forward_bytes = profiler.size_bytes() - self.size_before_forward_bytes
+            self.recorder.expect(BACKWARD_OVER_FORWARD * forward_bytes)
+        return self.count(Kind.GRADIENT, "backward", None)
 
-        torch.compile = compile_and_watch
+    def on_optimizer_class(self, _arguments: object, _keywords: object) -> Leave:
+        """Outside the annotation that PyTorch gives the step, which must not cross a bound."""
+        enter = self.counting(Kind.OPTIMIZER)
+        return lambda step: None if step is FAILED else self.hooks.wrap(step, enter)
 
-    def leave_modules_to_the_compiler(self) -> None:
-        """It would trace our hook, and might then build another graph than without xplainer."""
-        if torch.nn.Module.__call__ is not self.module_call:
-            torch.nn.Module.__call__ = self.module_call
-            compiled = __import__("torch._dynamo")._dynamo.OptimizedModule
-            compiled.__call__ = self.counted(compiled.__call__, Kind.CALL)
+    def on_compile(self, _arguments: object, _keywords: object) -> Leave:
+        if not self.has_compiled:
+            self.has_compiled = True
+            # The compiler might build another graph around our hook than without xplainer.
+            self.hooks.restore(torch.nn.Module, "__call__")
+            compiled = importlib.import_module("torch._dynamo").OptimizedModule
+            enter = self.counting(Kind.CALL)
+            self.hooks.install(lambda: self.hooks.around(compiled, "__call__", enter))
+        return self.watch_compiled
+
+    def watch_compiled(self, made: Any) -> Any:
+        if not (inspect.isfunction(made) and hasattr(made, "_torchdynamo_orig_callable")):
+            return None
+        name = made.__name__
+        watched = self.hooks.wrap(made, lambda *_: self.count(Kind.CALL, name, None))
+        # Compiling it again then finds the script's function behind both wrappers.
+        if hasattr(made, "_torchdynamo_wrapper_id"):
+            watched._torchdynamo_wrapper_id = id(watched)
+        return watched
+
+    def on_graph_begin(self, arguments: list[Any], _keywords: object) -> Leave:
+        if not self.thread.inside:  # The compiler's own graphs are a part of its function.
+            self.recorder.on_graph_capture()
+        graph = arguments[0]
+        TorchProfiler.graphs.add(graph)
+        return lambda result: TorchProfiler.graphs.discard(graph) if result is FAILED else None
+
+    def on_graph_end(self, arguments: list[Any], _keywords: object) -> Leave:
+        return lambda _result: TorchProfiler.graphs.discard(arguments[0])
 
 
-def attach(recorder: Recorder) -> None:
-    hooks = Hooks(recorder)
-    before(torch.autograd.profiler.profile, "__enter__", recorder.yield_to_script)
-    before(torch.profiler.profile, "start", recorder.yield_to_script)
-    # Outside the annotation that PyTorch puts around the step, which must not cross a bound.
-    annotated = torch.optim.Optimizer.profile_hook_step
-    torch.optim.Optimizer.profile_hook_step = staticmethod(
-        lambda step: hooks.counted(annotated(step), Kind.OPTIMIZER)
-    )
-    torch.autograd.backward = hooks.counted(torch.autograd.backward, Kind.GRADIENT, "backward")
-    hooks.watch_modules()
+def plan(hooks: Hooks, recorder: Recorder) -> None:
+    steps = Steps(hooks, recorder)
+    # Every profiler of PyTorch's, `emit_nvtx` included, goes through one of these.
+    hooks.before(torch.profiler.profile, "start", recorder.yield_to_script)
+    for name in ("_prepare_profiler", "_enable_profiler"):
+        hooks.before(torch.autograd.profiler, name, recorder.yield_to_script)
+    if legacy := sys.modules.get("torch.autograd.profiler_legacy"):
+        hooks.before(legacy, "_enable_profiler_legacy", recorder.yield_to_script)
+
+    optimizer = torch.optim.Optimizer
+    annotate_steps = hooks.wrap(optimizer.profile_hook_step, steps.on_optimizer_class)
+    hooks.replace(optimizer, "profile_hook_step", staticmethod(annotate_steps))
+    hooks.around(torch.autograd, "backward", steps.on_backward)
+    hooks.around(torch.nn.Module, "__call__", steps.on_module)
+    hooks.around(torch, "compile", steps.on_compile)
+    graph = torch.cuda.CUDAGraph
+    hooks.around(graph, "capture_begin", steps.on_graph_begin)
+    hooks.around(graph, "capture_end", steps.on_graph_end)
+    hooks.around(graph, "replay", steps.counting(Kind.CALL, "CUDAGraph.replay"))

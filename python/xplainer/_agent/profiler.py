@@ -2,39 +2,75 @@
 
 from __future__ import annotations
 
-import functools
+import abc
 from collections.abc import Callable
-from typing import Any, Protocol
+from types import FrameType
+
+from .process import Growth
 
 
-class Profiler(Protocol):
+class Unsupported(Exception):
+    """This loop cannot be captured safely. Another one may be."""
+
+
+class Profiler(abc.ABC):
+    """One session of a framework's profiler."""
+
     package_folder: str
     ending: str  # Of its files' names.
+    #: Whether the main thread must start and stop it. Otherwise a thread of ours does.
+    needs_main_thread = False
+    #: What stopping and saving make of each byte that was recorded. Measured for XLA, with room.
+    GROWTH = 4
 
-    def rank(self) -> int | None:
-        """This process's number, if the framework runs as several."""
-
+    @abc.abstractmethod
     def start(self) -> None: ...
 
+    @abc.abstractmethod
+    def stop(self) -> None: ...
+
+    @abc.abstractmethod
+    def write(self, path: str, scratch: str) -> None:
+        """Saves what was stopped."""
+
+    @abc.abstractmethod
+    def wait(self, give_up: Callable[[], bool]) -> bool:
+        """Waits for the devices, in a way that signals interrupt. Gives whether they are idle."""
+
+    @abc.abstractmethod
     def annotate(self, name: str) -> Callable[[], object]:
         """Begins an event, and gives the function that ends it."""
 
+    @abc.abstractmethod
     def mark_step(self, name: str, number: int) -> Callable[[], object]:
         """Likewise. A step that has not ended when the profiler stops is not in the profile."""
 
-    def wait(self) -> None:
-        """For the devices."""
+    @abc.abstractmethod
+    def release(self) -> None:
+        """Frees what was stopped."""
 
-    def stop(self) -> bytes: ...
+    def rank(self) -> int | None:
+        """This process's number, if the framework runs as several."""
+        return None
 
+    def begin_measuring(self) -> None:
+        self.growth = Growth()
 
-def before(owner: Any, name: str, hook: Callable[..., object]) -> None:
-    """Has every call of `owner.name` give its arguments to `hook` first."""
-    original = getattr(owner, name)
+    def size_bytes(self, between_steps: bool = False) -> int:
+        """The memory that it would take to stop and save now."""
+        return self.GROWTH * self.growth.size_bytes(between_steps)
 
-    @functools.wraps(original)
-    def hooked(*arguments: Any, **keywords: Any) -> Any:
-        hook(*arguments, **keywords)
-        return original(*arguments, **keywords)
+    @classmethod
+    def may_start(cls, frame: FrameType | None) -> bool:
+        """Whether the calling thread, which is in that frame, is at a safe point."""
+        return True
 
-    setattr(owner, name, hooked)
+    def may_stop(self, frame: FrameType | None) -> bool:
+        return True
+
+    def pause(self) -> None:  # noqa: B027
+        """Records no more until it can be stopped."""
+
+    def abandon(self) -> bool:
+        """Ends it at once, on any thread or in a forked child. False if only `stop` can."""
+        return False

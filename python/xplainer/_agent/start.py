@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
+from .children import Children
+from .hooks import FAILED, Hooks, Leave
 from .order import Order, Stage
+
+if TYPE_CHECKING:
+    from .recorder import Recorder
 
 FRAMEWORKS = ("jax", "tensorflow", "torch")
 
@@ -18,48 +25,60 @@ class ImportWatch:
 
     def __init__(self, order: Order) -> None:
         self.order = order
+        self.children = Children(order.scratch)
+        self.hooks = Hooks(self.on_error)
+        self.hooks.install(lambda: sys.meta_path.insert(0, self))
+
+    def on_error(self, error: Exception) -> None:
+        self.order.note("capture_failed", f"the framework cannot be followed: {error!r}")
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in FRAMEWORKS:
-            return None
+        return self.hooks.attempt(self.watched, name, path, target) if name in FRAMEWORKS else None
+
+    def watched(self, name: str, *rest: Any) -> ModuleSpec | None:
         others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        spec = next(filter(None, (each.find_spec(name, *rest) for each in others)), None)
         if spec is None or spec.loader is None:
             return spec
-        load = spec.loader.exec_module
+        loader = spec.loader
 
-        def exec_module(module: ModuleType) -> None:
-            load(module)
-            if module.__name__ == name:  # An archive's modules share one loader.
-                self.attach(name)
+        def on_load(arguments: list[Any], _keywords: object) -> Leave | None:
+            if arguments[0].__name__ != name:  # An archive's modules share one loader.
+                return None
+            vars(loader).pop("exec_module", None)
+            return lambda result: None if result is FAILED else self.attach(name)
 
-        spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        vars(loader)["exec_module"] = self.hooks.wrap(loader.exec_module, on_load)
         return spec
 
-    def attach(self, framework: str) -> None:
-        from .recorder import recorder_for
+    @functools.cached_property
+    def recorder(self) -> Recorder:
+        """TensorFlow imports JAX, and the two share one."""
+        from .recorder import Recorder
 
+        return Recorder(self.order, self.children.leave_alone)
+
+    def attach(self, framework: str) -> None:
+        if not self.order.stands():
+            return
         self.order.reached(
             Stage.IMPORTED,
             "no step was seen: no compiled function, optimizer or module ran; for code without "
             "steps, use xplainer.trace()",
         )
-        try:
-            hooks = importlib.import_module(f".in_{framework}", __package__)
-            hooks.attach(recorder_for(self.order))
-        except Exception as error:
-            self.order.note("capture_failed", f"this {framework} cannot be followed: {error!r}")
+
+        def plan(hooks: Hooks) -> None:
+            importlib.import_module(f".in_{framework}", __package__).plan(hooks, self.recorder)
+
+        self.recorder.attach(framework, plan)
 
 
-def start() -> None:
-    order = Order.from_environment()
-    if order is None:
-        return
+def start(scratch: str) -> None:
+    order = Order(scratch)
     order.reached(Stage.STARTED, "the script imported none of JAX, PyTorch and TensorFlow")
     watch = ImportWatch(order)
-    sys.meta_path.insert(0, watch)
     for framework in FRAMEWORKS:
         if framework in sys.modules:
-            watch.attach(framework)
+            watch.hooks.attempt(watch.attach, framework)

@@ -21,8 +21,9 @@ def empty_program(*devices: Any) -> tuple[Any, Any]:
             jax.sharding.Mesh(devices, "all"), jax.sharding.PartitionSpec()
         )
         # Without an argument, the program would go to the default device.
-        argument = jax.device_put(sys.modules["numpy"].int32(0), everywhere)
-        program = jax.jit(xplainer_wait, keep_unused=True).lower(argument).compile()
+        with jax.log_compiles(False), jax.transfer_guard("allow"), jax.disable_jit(False):
+            argument = jax.device_put(sys.modules["numpy"].int32(0), everywhere)
+            program = jax.jit(xplainer_wait, keep_unused=True).lower(argument).compile()
         return program.runtime_executable(), argument
 
     # A new thread has none of the caller's contexts, such as a mesh.

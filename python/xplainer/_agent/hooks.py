@@ -1,0 +1,127 @@
+"""The one way in which the agent gets between a script and what it calls.
+
+Hooks go in together or not at all. An error in one takes them all out, and the call goes on.
+"""
+
+from __future__ import annotations
+
+import _thread
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .stack import is_from_a_signal_handler
+
+#: Takes the call's result, or FAILED. What it gives, unless None, replaces that result.
+Leave = Callable[[Any], Any]
+#: Takes the arguments and keywords of a call that is about to be made, and may change them.
+Enter = Callable[[list[Any], dict[str, Any]], "Leave | None"]
+
+FAILED = object()
+INHERITED = object()
+
+
+class ThreadState(_thread._local):
+    at_work = False  # What the framework does meanwhile is for us, so no hook heeds it.
+
+
+this_thread = ThreadState()
+
+
+class Hook:
+    def __init__(self, hooks: Hooks, enter: Enter) -> None:
+        self.attempt = hooks.attempt
+        self.enter = enter
+        self.failed = FAILED
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A function that is pickled by value leaves without us."""
+        return bool, ()
+
+
+class Hooks:
+    def __init__(self, on_error: Callable[[Exception], object]) -> None:
+        self.on_error = on_error
+        self.on = False
+        self.changes: list[tuple[Any, str, Any, Any]] = []  # Owner, name, theirs and ours.
+
+    def attempt(self, action: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """All our code runs through here, so that no fault of ours can reach the script."""
+        if not self.on or this_thread.at_work:
+            return None
+        try:
+            this_thread.at_work = True
+            return action(*arguments, **keywords)
+        except Exception as error:
+            if is_from_a_signal_handler(error):
+                raise
+            self.remove()
+            self.on_error(error)
+            return None
+        finally:
+            this_thread.at_work = False
+
+    def wrap(self, function: Any, enter: Enter) -> Any:
+        hook = Hook(self, enter)
+
+        # It uses no global, since that would be pickled with it.
+        @functools.wraps(function)
+        def hooked(*arguments: Any, **keywords: Any) -> Any:
+            leave = None
+            try:
+                given = list(arguments)
+                leave = hook and hook.attempt(hook.enter, given, keywords)
+                result = function(*given, **keywords)
+            except BaseException as error:
+                if leave:
+                    hook.attempt(leave, hook.failed)
+                # So that the traceback has no line of ours.
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+            replacement = hook.attempt(leave, result) if leave else None
+            return result if replacement is None else replacement
+
+        # PyTorch's compiler traces that in place of this.
+        vars(hooked).setdefault("_torchdynamo_inline", function)
+        return hooked
+
+    def replace(self, owner: Any, name: str, ours: object) -> None:
+        """It takes effect with `install`."""
+        getattr(owner, name)  # A version that lacks it is not one that we know.
+        self.changes.append((owner, name, vars(owner).get(name, INHERITED), ours))
+
+    def around(self, owner: Any, name: str, enter: Enter) -> None:
+        self.replace(owner, name, self.wrap(getattr(owner, name), enter))
+
+    def before(self, owner: Any, name: str, hook: Callable[..., None]) -> None:
+        self.around(owner, name, lambda arguments, keywords: hook(*arguments, **keywords))
+
+    def install(self, plan: Callable[[], object]) -> None:
+        """Makes the changes that `plan` asks for, once it has asked for them all."""
+        first = len(self.changes)
+        try:
+            plan()
+            for owner, name, _, ours in self.changes[first:]:
+                setattr(owner, name, ours)
+            self.on = True
+        except Exception as error:
+            self.remove()
+            if is_from_a_signal_handler(error):
+                raise
+            self.on_error(error)
+
+    def restore(self, owner: Any, name: str) -> None:
+        """Takes out one hook, unless the script has put something else in its place."""
+        for each, called, theirs, ours in self.changes:
+            if each is owner and called == name and vars(owner).get(name) is ours:
+                if theirs is INHERITED:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, theirs)
+
+    def remove(self) -> None:
+        """Those that the script holds on to only pass their calls on."""
+        self.on = False
+        for owner, name, _, _ in reversed(self.changes):
+            self.restore(owner, name)
+        self.changes = []

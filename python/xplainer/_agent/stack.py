@@ -1,0 +1,48 @@
+"""Tells from a thread's frames where it is."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+from . import OWN_FILES
+
+#: Our one function that stays on the stack while the script's call runs.
+PASSING = "hooked"
+
+
+def outward(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def stack() -> list[FrameType]:
+    """The caller's frames, outermost first."""
+    return list(outward(sys._getframe(1)))[::-1]
+
+
+def is_in_the_agent(frame: FrameType | None) -> bool:
+    codes = (each.f_code for each in outward(frame))
+    return any(code.co_filename.startswith(OWN_FILES) and code.co_name != PASSING for code in codes)
+
+
+def is_in_a_signal_handler(frame: FrameType | None) -> bool:
+    handlers = map(signal.getsignal, signal.valid_signals())
+    codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
+    return any(each.f_code in codes for each in outward(frame))
+
+
+def is_from_a_signal_handler(error: BaseException) -> bool:
+    """A handler runs wherever the main thread is, and is given the frame that it interrupts."""
+    outer = error.__traceback__
+    while outer and (inner := outer.tb_next):
+        if not inner.tb_frame.f_code.co_filename.startswith(OWN_FILES):
+            values = list(inner.tb_frame.f_locals.values())
+            values += [each for value in values if type(value) is tuple for each in value]
+            if any(value is outer.tb_frame for value in values):
+                return True
+        outer = inner
+    return False

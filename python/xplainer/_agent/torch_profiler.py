@@ -1,0 +1,269 @@
+"""PyTorch's profiler, and where it is safe to start and stop it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import re
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, ClassVar
+
+from . import torch_native as native
+from .hooks import FAILED, Hooks
+from .owner import on_main_thread
+from .process import native_variable, skip_native_destructors, without_native_messages
+from .profiler import Profiler, Unsupported
+from .stack import outward
+
+torch: Any = sys.modules["torch"]
+FOLDER = os.path.dirname(torch.__file__)
+
+# PyTorch can only be given annotations, which would be scopes. These become its Python frames.
+FRAME = re.compile(rb'"cat": ?"user_annotation",(\s*)"name": ?"\$([^":]*):(\d+) ')
+#: What stopping takes for each op with its shapes, allocations and kernels. On a CPU it is 6 kB.
+OP_BYTES = 8000
+#: Before this version, stopping it crashes other threads that are running an op.
+FIRST_FOR_ALL_THREADS = (2, 14)
+POLL_S = 0.0005
+
+COMPILERS = tuple(
+    os.path.join(FOLDER, name)
+    for name in (
+        *("_dynamo/convert_frame", "_inductor/compile_fx", "_functorch/aot_autograd"),
+        *("export/", "fx/_symbolic_trace", "jit/_trace", "onnx/"),
+    )
+)
+#: These hold an event open, which must not outlive its session into the next.
+OPEN_EVENTS = tuple(os.path.join(FOLDER, name) for name in ("autograd/", "_dynamo/", "_ops.py"))
+
+
+def is_inside(files: tuple[str, ...], frame: FrameType | None) -> bool:
+    return any(each.f_code.co_filename.startswith(files) for each in outward(frame))
+
+
+def is_in_autograd() -> bool:
+    """There, the thread's profiler is a borrowed one."""
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
+def accelerators() -> set[Any]:
+    """Only those in use, since tracing another would start its driver."""
+    return {
+        activity
+        for activity in torch.profiler.supported_activities()
+        if getattr(getattr(torch, activity.name.lower(), None), "is_initialized", bool)()
+    }
+
+
+class TorchProfiler(Profiler):
+    package_folder = FOLDER
+    ending = ".pt.trace.json"
+    GROWTH = 14
+    #: The CUDA graphs that are being captured, on any thread.
+    graphs: ClassVar[weakref.WeakSet[Any]] = weakref.WeakSet()
+    has_run = False
+
+    def __init__(self) -> None:
+        # Only a session of one thread records allocations, but no other thread can stop it.
+        self.needs_main_thread = on_main_thread()
+        version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+        if not self.needs_main_thread and version < FIRST_FOR_ALL_THREADS:
+            raise Unsupported(
+                "its steps do not run on the main thread, where they are safe to capture only "
+                "from PyTorch {}.{} on".format(*FIRST_FOR_ALL_THREADS)
+            )
+        if torch.autograd._profiler_enabled():
+            raise Unsupported("another profiler was running")
+        self.recording = self.paused = False
+        self.result: Any = None
+        self.open_step: str | None = None
+        self.paths: dict[int, str] = {}  # Modules' attribute paths, by id.
+        self.scopes: weakref.WeakSet[Any] = weakref.WeakSet()  # The script's own annotations.
+        self.hooks = Hooks(lambda _error: None)
+        self.unknown_blocks: Any = None
+        self.own_rank: int | None = None
+
+    @classmethod
+    def is_capturing_a_graph(cls) -> bool:
+        return bool(cls.graphs) or (
+            torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+        )
+
+    @classmethod
+    def may_start(cls, frame: FrameType | None) -> bool:
+        unsafe = cls.is_capturing_a_graph() or is_in_autograd()
+        return not unsafe and not is_inside(COMPILERS + OPEN_EVENTS, frame)
+
+    def may_stop(self, frame: FrameType | None) -> bool:
+        if frame is None:  # Our own thread, which has no stream and must not start one.
+            return not self.graphs
+        return not (self.is_capturing_a_graph() or is_in_autograd() or is_inside(COMPILERS, frame))
+
+    def rank(self) -> int | None:
+        return self.own_rank
+
+    def options(self) -> Any:
+        make = torch._C._profiler._ExperimentalConfig
+        options = {} if self.needs_main_thread else {"profile_all_threads": True}
+        if hasattr(make, "trace_only"):
+            options["trace_only"] = True
+        return make(**options)
+
+    def start(self) -> None:
+        # Below `torch.profiler.profile`, which imports the compiler, changes the environment, and
+        # waits for the device without a limit.
+        session = torch.autograd.profiler.profile(
+            record_shapes=True,
+            profile_memory=self.needs_main_thread,
+            use_kineto=True,
+            experimental_config=self.options(),
+        )
+        session.kineto_activities |= accelerators()
+        if not TorchProfiler.has_run:
+            TorchProfiler.has_run = True
+            # Kineto's thread is not in a forked child, whose exit would wait for it for ever.
+            os.register_at_fork(after_in_child=skip_native_destructors)
+        with self.quietly():
+            session._prepare_trace()
+        with self.quietly():
+            self.recording = True
+            session._start_trace()
+        self.describe_job()
+        if self.needs_main_thread:
+            self.unknown_blocks = native.find_count_of_unknown_blocks()
+            scope = torch.autograd.profiler.record_function
+            self.hooks.install(lambda: self.hooks.around(scope, "__enter__", self.on_scope))
+
+    def quietly(self) -> contextlib.ExitStack:
+        """Kineto's lines would mix with the script's. `check` finds what they warn of."""
+        contexts = contextlib.ExitStack()
+        contexts.enter_context(native.log_level(native.KINETO_LOG_LEVEL, native.SILENT))
+        contexts.enter_context(without_native_messages())
+        return contexts
+
+    def describe_job(self) -> None:
+        add = torch.autograd._add_metadata_json
+        add("record_shapes", "1")
+        if self.needs_main_thread:
+            add("profile_memory", "1")
+        if job := torch.profiler.profile._get_distributed_info(None):
+            self.own_rank = job["rank"]
+            add("distributedInfo", json.dumps(job, default=lambda number: number.item()))
+
+    def on_scope(self, _arguments: object, _keywords: object) -> Callable[[Any], None] | None:
+        if not on_main_thread():
+            return None
+        return lambda scope: None if scope is FAILED else self.scopes.add(scope)
+
+    def begin_measuring(self) -> None:
+        super().begin_measuring()
+        self.ops_before = native.ops_recorded()
+
+    def size_bytes(self, between_steps: bool = False) -> int:
+        ops = native.ops_recorded()
+        if ops is None or self.ops_before is None:
+            return super().size_bytes(between_steps)
+        return OP_BYTES * (ops - self.ops_before)
+
+    def annotate(self, name: str) -> Callable[[], object]:
+        handle = torch.autograd._record_function_with_args_enter(name)
+        return functools.partial(torch.autograd._record_function_with_args_exit, handle)
+
+    def mark_step(self, name: str, number: int) -> Callable[[], object]:
+        if self.unknown_blocks is not None:
+            self.unknown_blocks.value = 1
+        self.open_step = f"ProfilerStep#{number}"
+        end = self.annotate(self.open_step)
+
+        def end_step() -> None:
+            end()
+            if self.recording:
+                self.open_step = None
+
+        return end_step
+
+    def scope_of(self, module: Any, caller: Any) -> str:
+        """A module's attribute path from the module that calls it, as in "blocks.0"."""
+        kind: str = type(module).__name__
+        if id(module) not in self.paths:
+            for path, each in torch.nn.Module.named_modules(module):
+                self.paths.setdefault(id(each), path)
+        outer = self.paths.get(id(caller))
+        name = self.paths[id(module)].removeprefix(f"{outer}." if outer else "")
+        return f"{kind}_{name}" if name.isdigit() else name or kind
+
+    def wait(self, give_up: Callable[[], bool]) -> bool:
+        """It only asks the current streams. Another may hold a receive that is not sent yet."""
+        if not torch.cuda.is_initialized():
+            return True
+        # Asking a device that the script has not used would take memory on it.
+        devices = filter(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count()))
+        for stream in [torch.cuda.current_stream(device) for device in devices]:
+            while self.graphs or not stream.query():
+                if give_up():
+                    return False
+                time.sleep(POLL_S)
+        return True
+
+    def pause(self) -> None:
+        if self.needs_main_thread and self.recording:
+            self.paused = True
+            torch.autograd._enable_record_function(False)
+
+    def wind_down(self) -> None:
+        self.recording = False
+        self.hooks.remove()
+        if self.paused and on_main_thread():
+            torch.autograd._enable_record_function(True)
+        getattr(torch.autograd.profiler, "_run_on_profiler_stop", bool)()
+
+    def stop(self) -> None:
+        # One that the script ended in the next session would write to this one's freed memory.
+        # Ending it twice does nothing.
+        for scope in list(self.scopes):
+            if scope.run_callbacks_on_exit:
+                torch.ops.profiler._record_function_exit._RecordFunction(scope.record)
+        self.wind_down()
+        # CUDA graphs crash if CUPTI is torn down and started again.
+        with self.quietly(), native_variable("TEARDOWN_CUPTI", "0"):
+            self.result = torch.autograd._disable_profiler()
+
+    def abandon(self) -> bool:
+        self.wind_down()
+        if self.needs_main_thread and not on_main_thread():
+            return True
+        native.forget_session()
+        torch._C._autograd._clear_callbacks()
+        skip_native_destructors()  # They crash on a session that was never stopped.
+        return True
+
+    def write(self, path: str, scratch: str) -> None:
+        exported = os.path.join(scratch, f"{os.getpid()}.json")
+        with self.quietly():
+            self.result.save(exported)
+        self.release()
+        with open(exported, "rb") as trace, open(path, "wb") as file:
+            os.remove(exported)
+            text = b""
+            while more := trace.read(1 << 20):
+                text += more
+                whole = max(0, text.rfind(b'"ph":'))
+                file.write(self.with_frames(text[:whole]))
+                text = text[whole:]
+            if not text.rstrip().endswith(b"}"):
+                raise OSError(f"the trace was cut short in {scratch}, whose disk may be full")
+            file.write(self.with_frames(text))
+
+    def with_frames(self, events: bytes) -> bytes:
+        if self.open_step:
+            events = events.replace(f'"{self.open_step}"'.encode(), b'"after the last step"')
+        return FRAME.sub(rb'"cat": "python_function",\1"name": "\2(\3): ', events)
+
+    def release(self) -> None:
+        self.result = None
