@@ -63,9 +63,10 @@ class Hooks:
 
     def wrap(self, function: Any, enter: Enter) -> Any:
         hook = Hook(self, enter)
+        names = [name for name in functools.WRAPPER_ASSIGNMENTS if getattr(function, name, None)]
 
         # It uses no global, since that would be pickled with it.
-        @functools.wraps(function)
+        @functools.wraps(function, names)
         def hooked(*arguments: Any, **keywords: Any) -> Any:
             leave = None
             try:

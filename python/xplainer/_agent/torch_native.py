@@ -22,8 +22,9 @@ KINETO_LOG_LEVEL = "_ZN9libkineto6Logger14severityLevel_E"
 C10_LOG_LEVEL = "FLAGS_caffe2_log_level"
 SILENT = 6
 FATAL_ONLY = 3
-REPORTER = "_ZN3c1025profiledCPUMemoryReporterEv"
-REPORT_FREE = "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv"
+KEEP_LEDGER = "FLAGS_caffe2_report_cpu_memory_usage"
+LEDGER = "_ZN3c1025profiledCPUMemoryReporterEv"
+NOTE_FREE = "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv"
 THREAD_STATE = "_ZN3c1020ThreadLocalDebugInfo7currentEv"
 SET_THREAD_STATE = "_ZN3c1020ThreadLocalDebugInfo22_forceCurrentDebugInfoESt10shared_ptrIS0_E"
 
@@ -54,32 +55,60 @@ def ops_recorded() -> int | None:
 
 
 @contextlib.contextmanager
-def log_level(name: str, value: int) -> Iterator[None]:
-    level = variable(name, ctypes.c_int)
-    if level is None:
-        level = ctypes.c_int()
-    usual = level.value
+def setting(name: str, value: int, kind: Any = ctypes.c_int) -> Iterator[None]:
+    held = variable(name, kind)
+    if held is None:
+        held = kind()
+    usual = held.value
     try:
-        level.value = value
+        held.value = value
         yield
     finally:
-        if level.value == value:  # Kineto sets its own when it first starts.
-            level.value = usual
+        if held.value == value:  # Kineto sets its own log level when it first starts.
+            held.value = usual
 
 
-def find_count_of_unknown_blocks() -> Any:
-    """The CPU's allocator warns of each thousandth freed block that is older than the capture."""
-    if not (hasattr(library(), REPORTER) and hasattr(library(), REPORT_FREE)):
-        return None
-    get = library()[REPORTER]
-    get.restype = ctypes.c_void_p
-    reporter = ctypes.c_void_p(get())
-    # It follows a mutex, a map and a total. It is taken only if it is seen to count.
-    count = ctypes.c_size_t.from_address((reporter.value or 0) + 13 * ctypes.sizeof(reporter))
-    before = count.value
-    with log_level(C10_LOG_LEVEL, FATAL_ONLY):
-        library()[REPORT_FREE](reporter, reporter)
-    return count if count.value == before + 1 else None
+class Block(ctypes.Structure):
+    _fields_ = (("next", ctypes.c_void_p), ("address", ctypes.c_void_p))
+
+
+class Ledger(ctypes.Structure):
+    """The books that the CPU's allocator keeps while a profiler records allocations."""
+
+    _fields_ = (
+        ("mutex_and_buckets", ctypes.c_void_p * 7),
+        ("first_block", ctypes.POINTER(Block)),
+        ("blocks", ctypes.c_size_t),
+        ("rest_of_map_and_total", ctypes.c_void_p * 4),
+        ("unknown_blocks", ctypes.c_size_t),
+    )
+
+    @staticmethod
+    def find() -> Ledger | None:
+        """Call it in a capture. The layout is trusted only if it is seen to count."""
+        if not (hasattr(library(), LEDGER) and hasattr(library(), NOTE_FREE)):
+            return None
+        get = library()[LEDGER]
+        get.restype = ctypes.c_void_p
+        ledger = Ledger.from_address(get())
+        before = ledger.unknown_blocks
+        ledger.note_free(ctypes.addressof(ledger))
+        return ledger if ledger.unknown_blocks == before + 1 else None
+
+    def note_free(self, address: int) -> None:
+        with setting(C10_LOG_LEVEL, FATAL_ONLY):
+            library()[NOTE_FREE](ctypes.byref(self), ctypes.c_void_p(address))
+
+    def put_off_warning(self) -> None:
+        """It warns of each thousandth freed block that is older than the capture."""
+        self.unknown_blocks = 1
+
+    def clear(self) -> None:
+        """It sees no block go once the capture is over, so the next would inherit them all."""
+        with setting(C10_LOG_LEVEL, FATAL_ONLY), setting(KEEP_LEDGER, True, ctypes.c_bool):
+            for _ in range(self.blocks):
+                if self.first_block:
+                    self.note_free(self.first_block.contents.address)
 
 
 def forget_session() -> None:

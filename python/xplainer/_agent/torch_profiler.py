@@ -86,7 +86,7 @@ class TorchProfiler(Profiler):
         self.paths: dict[int, str] = {}  # Modules' attribute paths, by id.
         self.scopes: weakref.WeakSet[Any] = weakref.WeakSet()  # The script's own annotations.
         self.hooks = Hooks(lambda _error: None)
-        self.unknown_blocks: Any = None
+        self.ledger: native.Ledger | None = None
         self.own_rank: int | None = None
 
     @classmethod
@@ -136,14 +136,14 @@ class TorchProfiler(Profiler):
             session._start_trace()
         self.describe_job()
         if self.needs_main_thread:
-            self.unknown_blocks = native.find_count_of_unknown_blocks()
+            self.ledger = native.Ledger.find()
             scope = torch.autograd.profiler.record_function
             self.hooks.install(lambda: self.hooks.around(scope, "__enter__", self.on_scope))
 
     def quietly(self) -> contextlib.ExitStack:
         """Kineto's lines would mix with the script's. `check` finds what they warn of."""
         contexts = contextlib.ExitStack()
-        contexts.enter_context(native.log_level(native.KINETO_LOG_LEVEL, native.SILENT))
+        contexts.enter_context(native.setting(native.KINETO_LOG_LEVEL, native.SILENT))
         contexts.enter_context(without_native_messages())
         return contexts
 
@@ -176,8 +176,8 @@ class TorchProfiler(Profiler):
         return functools.partial(torch.autograd._record_function_with_args_exit, handle)
 
     def mark_step(self, name: str, number: int) -> Callable[[], object]:
-        if self.unknown_blocks is not None:
-            self.unknown_blocks.value = 1
+        if self.ledger:
+            self.ledger.put_off_warning()
         self.open_step = f"ProfilerStep#{number}"
         end = self.annotate(self.open_step)
 
@@ -233,6 +233,8 @@ class TorchProfiler(Profiler):
         # CUDA graphs crash if CUPTI is torn down and started again.
         with self.quietly(), native_variable("TEARDOWN_CUPTI", "0"):
             self.result = torch.autograd._disable_profiler()
+        if self.ledger:
+            self.ledger.clear()
 
     def abandon(self) -> bool:
         self.wind_down()
