@@ -75,6 +75,13 @@ def test_a_cpu_job_on_a_machine_with_a_gpu_is_read(tmp_path):
         assert report("devices", path)["devices"][0]["device"] == "/device:CPU:0"
 
 
+def test_a_job_that_states_that_it_started_no_gpu_is_the_cpus(tmp_path):
+    path = host_loop(gpu=True).save(tmp_path)
+    run("check", path, status=1)
+    path.write_text(json.dumps({"accelerators_in_use": 0, **json.loads(path.read_text())}))
+    assert not report("check", path).findings
+
+
 def test_work_in_a_form_that_is_not_read_is_an_error_beside_kernels(tmp_path):
     trace = with_event("mtia_ccp_events").run("aten::mm", 1000, 1010, 500)
     assert "MTIA" in report("check", trace.save(tmp_path), status=1).message("unsupported_device")

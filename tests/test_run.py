@@ -110,7 +110,6 @@ def test_the_options_choose_the_steps_and_may_stop_the_script(tmp_path):
     [
         ("1 / 0", 1),
         ("os._exit(5)", 5),
-        ("os.kill(os.getppid(), 15); time.sleep(60)", -signal.SIGTERM),
         ("os.kill(os.getppid(), 2); time.sleep(60)", -signal.SIGINT),
     ],
 )

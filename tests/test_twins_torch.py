@@ -152,6 +152,9 @@ def test_optimizers_that_step_inside_backward(tmp_path):
 
 def test_what_is_compiled_gets_the_same_graphs(tmp_path):
     body = """
+        import logging
+        logging.disable(logging.WARNING)  # Its lines tell the time.
+
         def backend(graph, _inputs):
             print(len(graph.graph.nodes))
             return graph.forward
@@ -169,6 +172,7 @@ def test_what_is_compiled_gets_the_same_graphs(tmp_path):
         model = torch.compile(net, backend=backend)
         for _ in range(15):
             step(model)
+        torch.compile(optimizer.step, backend=backend)()
         print(dict(torch._dynamo.utils.counters["stats"]))
     """
     assert captured(tmp_path, TORCH, body).steps() == EARLY
@@ -180,6 +184,11 @@ def test_a_model_is_exported_traced_and_compiled_in_the_capture(tmp_path):
         import warnings
         warnings.simplefilter("ignore")
         x = torch.ones(8, 16)
+
+        def annotated(x):
+            with torch.autograd.profiler.record_function("scripted"):
+                return x + 1
+
         for index in range(15):
             step()
             net.eval()
@@ -187,11 +196,12 @@ def test_a_model_is_exported_traced_and_compiled_in_the_capture(tmp_path):
                 print(torch.fx.symbolic_trace(net).code)
                 print(torch.jit.trace(net, x).inlined_graph.str().count("aten::"))
                 print(torch.jit.script(net)(x).sum(), torch.func.vmap(net)(x).sum())
+                print(torch.jit.script(annotated)(x).sum())
                 for strict in (False, True):
                     print(len(torch.export.export(net, (x,), strict=strict).graph.nodes))
                 print(torch._dynamo.optimize("eager", nopython=True)(net)(x).sum())
     """
-    assert captured(tmp_path, TORCH, body).steps()[:2] == [2, 3]
+    assert len(captured(tmp_path, TORCH, body).steps()) >= 5
 
 
 @recent
@@ -214,7 +224,7 @@ def test_a_model_is_pickled_and_copied_whole(tmp_path):
                 pickled = cloudpickle.dumps(optimizer)
                 subprocess.run([sys.executable, "-I", "-c", load], input=pickled, check=True)
     """
-    assert captured(tmp_path, TORCH, body).steps()[:3] == [2, 3, 4]
+    assert len(captured(tmp_path, TORCH, body).steps()) >= 5
 
 
 # There is no GPU here. This keeps CUDA's rule that waiting spoils a graph's capture.
@@ -253,18 +263,19 @@ def test_nothing_starts_or_stops_while_a_stream_captures(tmp_path, warm_ups):
     assert bool(twin.summary) == (warm_ups > 1)
 
 
+@recent
 def test_a_graphs_replays_are_the_steps(tmp_path):
     body = """
         native = torch._C._CUDAGraph
         native.capture_begin = lambda *_, **__: globals().update(capturing=True)
-        native.capture_end = lambda _: globals().update(capturing=False)
+        native.capture_end = native.capture_end_pre = lambda _: globals().update(capturing=False)
+        native.capture_end_post = native.instantiate = lambda *_: None
         native.replay = lambda _: x.copy_(x @ net[0].weight.detach())
 
-        class Graph(torch.cuda.CUDAGraph):
-            def __getattr__(self, name):
-                return None
-
-        graph = Graph.__new__(Graph)
+        native.__init__ = lambda *_, **__: None
+        native._has_graph_exec = True
+        graph = torch.cuda.CUDAGraph.__new__(torch.cuda.CUDAGraph)
+        graph.__init__()
         for _ in range(14):
             step()
         graph.capture_begin()

@@ -174,7 +174,8 @@ void ReportUnwatchedGpu(bool computes, Trace& trace) {
         "its ops ran",
         "capture again with torch.profiler.profile", trace);
   }
-  if (std::ranges::any_of(trace.types, IsCall) ||
+  // `run` states that the script had started none.
+  if (std::ranges::any_of(trace.types, IsCall) || trace.Header("accelerators_in_use") == "0" ||
       ElementsOf(trace.Header("deviceProperties")).empty())
     return;
   const std::string remedy = RemedyOf({.activity = HasIntelGpu(trace) ? "XPU" : "CUDA"});

@@ -96,7 +96,7 @@ class FrameTracer:
         self.muted_in: Span | None = None
         self.events = self.burst_began = 0
         self.trace = self.on_event
-        self.freed = self.notice_freed_frames()
+        self.freed: Any = self.notice_freed_frames()
         next(self.freed)
         self.hooks = Hooks(lambda _error: self.stop())
         # A debugger, or a coverage tool, was there first.
@@ -261,7 +261,7 @@ class FrameTracer:
     def on_call(self, frame: FrameType) -> None:
         code = frame.f_code
         if code.co_filename.startswith(self.opaque):
-            if not code.co_flags & SUSPENDS:
+            if not code.co_flags & SUSPENDS and not self.freed.gi_running:
                 self.events += 1
                 self.mute(self.enter(frame))
             return

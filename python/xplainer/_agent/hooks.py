@@ -82,8 +82,6 @@ class Hooks:
             replacement = hook.attempt(leave, result) if leave else None
             return result if replacement is None else replacement
 
-        # PyTorch's compiler traces that in place of this.
-        vars(hooked).setdefault("_torchdynamo_inline", function)
         return hooked
 
     def replace(self, owner: Any, name: str, ours: object) -> None:

@@ -177,7 +177,7 @@ def mark_waits(hooks: Hooks, recorder: Recorder) -> None:
     hooks.around(internals.array.ArrayImpl, "block_until_ready", on_wait)
 
 
-def plan(hooks: Hooks, recorder: Recorder) -> None:
+def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
     beat = functools.partial(recorder.beat, JaxProfiler)
 
     def launched(name: str, output: object) -> None:

@@ -56,7 +56,7 @@ class TensorFlowProfiler(Profiler):
         self.profile = b""
 
 
-def plan(hooks: Hooks, recorder: Recorder) -> None:
+def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
     beat = functools.partial(recorder.beat, TensorFlowProfiler)
 
     def on_call(arguments: list[Any], _keywords: object) -> Leave:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import sys
 import threading
@@ -10,11 +9,14 @@ from typing import Any
 
 from .beats import Kind
 from .hooks import FAILED, Enter, Hooks, Leave
+from .imports import ImportWatch
 from .recorder import Recorder
+from .stack import is_ours, outward
 from .torch_profiler import TorchProfiler, is_in_autograd
 
 torch: Any = sys.modules["torch"]
 
+OPTIMIZER_STEP = "Optimizer.step#"
 #: A backward pass records about this many events for each of its forward pass.
 BACKWARD_OVER_FORWARD = 3
 
@@ -22,6 +24,7 @@ BACKWARD_OVER_FORWARD = 3
 class Thread(threading.local):
     inside = False  # A call that will count as a beat, and whose parts do not.
     module: Any = None
+    step: tuple[object, Leave | None] = None, None  # The annotation of an optimizer's.
 
 
 def count_parameters(owner: object) -> int:
@@ -71,7 +74,7 @@ class Steps:
         if TorchProfiler.is_capturing_a_graph():
             self.recorder.on_graph_capture()
             return
-        name = name or type(owner).__name__ + (".step" if kind is Kind.OPTIMIZER else " call")
+        name = name or f"{type(owner).__name__} call"
         key = (name, id(owner))
         self.recorder.beat(TorchProfiler, kind, key, name, lambda: count_parameters(owner))
         if kind is not Kind.CALL:
@@ -101,20 +104,42 @@ class Steps:
             self.recorder.expect(BACKWARD_OVER_FORWARD * forward_bytes)
         return self.count(Kind.GRADIENT, "backward", None)
 
-    def on_optimizer_class(self, _arguments: object, _keywords: object) -> Leave:
-        """Outside the annotation that PyTorch gives the step, which must not cross a bound."""
-        enter = self.counting(Kind.OPTIMIZER)
-        return lambda step: None if step is FAILED else self.hooks.wrap(step, enter)
+    def on_scope(self, arguments: list[Any], _keywords: object) -> None:
+        """An optimizer's step is seen by its annotation, which the compiler leaves out anyway."""
+        scope = arguments[0]
+        if profiler := self.profiler():
+            profiler.note_scope(scope)
+        if scope.name.startswith(OPTIMIZER_STEP) and not self.thread.inside:
+            frames = outward(sys._getframe())
+            caller = next(each for each in frames if not is_ours(each))
+            name = scope.name.removeprefix(OPTIMIZER_STEP)
+            self.thread.step = scope, self.count(Kind.OPTIMIZER, name, caller.f_locals.get("self"))
 
-    def on_compile(self, _arguments: object, _keywords: object) -> Leave:
+    def on_scope_end(self, arguments: list[Any], _keywords: object) -> Leave | None:
+        scope, leave = self.thread.step
+        if scope is not arguments[0] or leave is None:
+            return None
+        self.thread.step = None, None
+        has_raised = len(arguments) > 1 and arguments[1] is not None
+        return lambda result: leave(FAILED if has_raised else result)
+
+    def on_compiler_import(self, _arguments: object, _keywords: object) -> Leave:
+        """The compiler notes how modules are called, and must find that unchanged when it runs."""
+        self.hooks.restore(torch.nn.Module, "__call__")
+        return lambda result: None if result is FAILED else self.hooks.install(self.watch_modules)
+
+    def watch_modules(self) -> None:
+        self.hooks.around(torch.nn.Module, "__call__", self.on_module)
+        if compiler := sys.modules.get("torch._dynamo.eval_frame"):
+            self.hooks.before(compiler.OptimizeContext, "__init__", self.leave_modules_alone)
+
+    def leave_modules_alone(self, *_: object, **__: object) -> None:
         if not self.has_compiled:
             self.has_compiled = True
-            # The compiler might build another graph around our hook than without xplainer.
             self.hooks.restore(torch.nn.Module, "__call__")
-            compiled = importlib.import_module("torch._dynamo").OptimizedModule
+            compiled = sys.modules["torch._dynamo.eval_frame"].OptimizedModule
             enter = self.counting(Kind.CALL)
             self.hooks.install(lambda: self.hooks.around(compiled, "__call__", enter))
-        return self.watch_compiled
 
     def watch_compiled(self, made: Any) -> Any:
         if not (inspect.isfunction(made) and hasattr(made, "_torchdynamo_orig_callable")):
@@ -137,7 +162,7 @@ class Steps:
         return lambda _result: TorchProfiler.graphs.discard(arguments[0])
 
 
-def plan(hooks: Hooks, recorder: Recorder) -> None:
+def plan(hooks: Hooks, recorder: Recorder, imports: ImportWatch) -> None:
     steps = Steps(hooks, recorder)
     # Every profiler of PyTorch's, `emit_nvtx` included, goes through one of these.
     hooks.before(torch.profiler.profile, "start", recorder.yield_to_script)
@@ -146,12 +171,14 @@ def plan(hooks: Hooks, recorder: Recorder) -> None:
     if legacy := sys.modules.get("torch.autograd.profiler_legacy"):
         hooks.before(legacy, "_enable_profiler_legacy", recorder.yield_to_script)
 
-    optimizer = torch.optim.Optimizer
-    annotate_steps = hooks.wrap(optimizer.profile_hook_step, steps.on_optimizer_class)
-    hooks.replace(optimizer, "profile_hook_step", staticmethod(annotate_steps))
+    scope = torch.autograd.profiler.record_function
+    hooks.around(scope, "__enter__", steps.on_scope)
+    hooks.around(scope, "__exit__", steps.on_scope_end)
     hooks.around(torch.autograd, "backward", steps.on_backward)
-    hooks.around(torch.nn.Module, "__call__", steps.on_module)
-    hooks.around(torch, "compile", steps.on_compile)
+    hooks.around(torch, "compile", lambda *_: steps.watch_compiled)
+    if "torch._dynamo" not in sys.modules:
+        imports.around("torch._dynamo", hooks, steps.on_compiler_import)
+    steps.watch_modules()
     graph = torch.cuda.CUDAGraph
     hooks.around(graph, "capture_begin", steps.on_graph_begin)
     hooks.around(graph, "capture_end", steps.on_graph_end)

@@ -17,7 +17,7 @@ def load_agent(folder):  # type: (str) -> None
     sys.path_importer_cache[package.__path__[0]] = FileFinder(
         package.__path__[0], (Loader, [".py"])
     )
-    importlib.import_module("xplainer_agent.start").start(folder)
+    importlib.import_module("xplainer_agent.start").Agent(folder)
 
 
 def main():  # type: () -> None

@@ -24,9 +24,12 @@ def stack() -> list[FrameType]:
     return list(outward(sys._getframe(1)))[::-1]
 
 
+def is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(OWN_FILES)
+
+
 def is_in_the_agent(frame: FrameType | None) -> bool:
-    codes = (each.f_code for each in outward(frame))
-    return any(code.co_filename.startswith(OWN_FILES) and code.co_name != PASSING for code in codes)
+    return any(is_ours(each) and each.f_code.co_name != PASSING for each in outward(frame))
 
 
 def is_in_a_signal_handler(frame: FrameType | None) -> bool:
@@ -39,7 +42,7 @@ def is_from_a_signal_handler(error: BaseException) -> bool:
     """A handler runs wherever the main thread is, and is given the frame that it interrupts."""
     outer = error.__traceback__
     while outer and (inner := outer.tb_next):
-        if not inner.tb_frame.f_code.co_filename.startswith(OWN_FILES):
+        if not is_ours(inner.tb_frame):
             values = list(inner.tb_frame.f_locals.values())
             values += [each for value in values if type(value) is tuple for each in value]
             if any(value is outer.tb_frame for value in values):

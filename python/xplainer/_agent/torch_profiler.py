@@ -15,7 +15,6 @@ from types import FrameType
 from typing import Any, ClassVar
 
 from . import torch_native as native
-from .hooks import FAILED, Hooks
 from .owner import on_main_thread
 from .process import native_variable, skip_native_destructors, without_native_messages
 from .profiler import Profiler, Unsupported
@@ -85,7 +84,6 @@ class TorchProfiler(Profiler):
         self.open_step: str | None = None
         self.paths: dict[int, str] = {}  # Modules' attribute paths, by id.
         self.scopes: weakref.WeakSet[Any] = weakref.WeakSet()  # The script's own annotations.
-        self.hooks = Hooks(lambda _error: None)
         self.ledger: native.Ledger | None = None
         self.own_rank: int | None = None
 
@@ -137,8 +135,6 @@ class TorchProfiler(Profiler):
         self.describe_job()
         if self.needs_main_thread:
             self.ledger = native.Ledger.find()
-            scope = torch.autograd.profiler.record_function
-            self.hooks.install(lambda: self.hooks.around(scope, "__enter__", self.on_scope))
 
     def quietly(self) -> contextlib.ExitStack:
         """Kineto's lines would mix with the script's. `check` finds what they warn of."""
@@ -156,10 +152,9 @@ class TorchProfiler(Profiler):
             self.own_rank = job["rank"]
             add("distributedInfo", json.dumps(job, default=lambda number: number.item()))
 
-    def on_scope(self, _arguments: object, _keywords: object) -> Callable[[Any], None] | None:
-        if not on_main_thread():
-            return None
-        return lambda scope: None if scope is FAILED else self.scopes.add(scope)
+    def note_scope(self, scope: object) -> None:
+        if self.needs_main_thread and on_main_thread():
+            self.scopes.add(scope)
 
     def begin_measuring(self) -> None:
         super().begin_measuring()
@@ -218,7 +213,6 @@ class TorchProfiler(Profiler):
 
     def wind_down(self) -> None:
         self.recording = False
-        self.hooks.remove()
         if self.paused and on_main_thread():
             torch.autograd._enable_record_function(True)
         getattr(torch.autograd.profiler, "_run_on_profiler_stop", bool)()
@@ -227,8 +221,10 @@ class TorchProfiler(Profiler):
         # One that the script ended in the next session would write to this one's freed memory.
         # Ending it twice does nothing.
         for scope in list(self.scopes):
-            if scope.run_callbacks_on_exit:
+            if scope.run_callbacks_on_exit and scope.record is not None:
                 torch.ops.profiler._record_function_exit._RecordFunction(scope.record)
+        if not accelerators():  # So a GPU that is not in the trace had no work.
+            torch.autograd._add_metadata_json("accelerators_in_use", "0")
         self.wind_down()
         # CUDA graphs crash if CUPTI is torn down and started again.
         with self.quietly(), native_variable("TEARDOWN_CUPTI", "0"):
