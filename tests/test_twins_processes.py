@@ -211,7 +211,7 @@ TRACERS = {
                 if index == 5:
                     keys = io.StringIO("next\\nnext\\nnext\\np index\\ncontinue\\n")
                     pdb.Pdb(stdin=keys, stdout=sys.stdout, nosigint=True).set_trace()
-            print(sys._getframe().f_trace, sys._getframe().f_trace_lines)
+            print(sys._getframe().f_trace_lines)
         train()
     """,
     "cProfile": """
@@ -238,6 +238,26 @@ def test_many_blocks_from_before_the_capture_are_freed_without_a_warning(tmp_pat
             del old[:200]
     """
     assert len(captured(tmp_path, TORCH, body).steps()) == 10
+
+
+@BOTH
+def test_no_array_lives_longer(tmp_path, framework):
+    torch = "make, work = (lambda: torch.ones(16)), net\n"
+    jax = "make, work = (lambda: jnp.ones(16)), jax.jit(lambda x: x + 1)\n"
+    body = """
+        import gc, weakref
+
+        def turn():
+            given = make()
+            made = work(given)
+            step()
+            return weakref.ref(given), weakref.ref(made)
+
+        gc.disable()
+        print([[each() is None for each in turn()] for _ in range(45)])
+    """
+    twin = captured(tmp_path, framework, torch if framework is TORCH else jax, body)
+    assert "False" not in twin.out.splitlines()[0].partition("]")[2]
 
 
 def test_children_get_the_scripts_environment(tmp_path):
@@ -416,10 +436,9 @@ def test_xlas_capture_is_bounded_in_size(tmp_path):
         state = jnp.ones((2, 2))
         for _ in range(9):
             step()
-            state.block_until_ready()
     """
     twin = captured(tmp_path, JAX, body)
-    assert "over 1 GB" in twin.summary.message("short_capture")
+    assert "over 1 GB" in " ".join(finding["message"] for finding in twin.summary.findings)
 
 
 def test_a_capture_is_bounded_in_time(tmp_path):

@@ -166,6 +166,10 @@ def test_what_is_compiled_gets_the_same_graphs(tmp_path):
         print(torch.compile(loss, backend=backend)(torch.ones(3)))
         print(torch.compile(lambda x: loss(x) + 1, backend=backend, fullgraph=True)(torch.ones(3)))
         print(torch._dynamo.disable(loss)(torch.ones(3)))
+        annotated = torch.profiler.record_function("scope")(lambda x: x + 1)
+        print(torch.compile(lambda x: annotated(x) + 1, backend=backend)(torch.ones(3)))
+        inner = torch.compile(net, backend=backend)
+        torch.compile(lambda x: inner(x) + 1, backend=backend)(torch.ones(16))
         whole_step = torch.compile(step, backend=backend)
         for _ in range(15):
             whole_step()

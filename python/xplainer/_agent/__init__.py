@@ -7,4 +7,6 @@ imports only itself, the standard library and the framework that the process has
 #: How the file name of the agent's code starts there. Warnings, logging, JAX's tracebacks and
 #: PyTorch's compiler all look past frames of such a name, as they must look past ours.
 FILE_NAME = "<frozen importlib._bootstrap "
-OWN_FILES = FILE_NAME + "xplainer_agent."
+#: That of a hook's wrapper, which the compiler must be able to trace through.
+WRAPPER_FILE = "<importlib._bootstrap xplainer_agent>"
+OWN_FILES = (FILE_NAME + "xplainer_agent.", WRAPPER_FILE)

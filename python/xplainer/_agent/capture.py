@@ -79,11 +79,15 @@ class Capture:
         if end:
             end()
 
+    def is_too_large(self) -> bool:
+        reason = self.bounds.too_large(self.profiler.size_bytes())
+        self.cut = self.cut or reason
+        return reason is not None
+
     def check_bounds(self, heed_time: bool) -> None:
         if self.cut or not self.running:
             return
-        self.cut = self.bounds.too_large(self.profiler.size_bytes())
-        if heed_time and not self.cut:
+        if not self.is_too_large() and heed_time:
             now_s = time.monotonic()
             times_s = now_s - self.began_s, now_s - self.step_began_s, self.slowest_step_s
             self.cut = self.bounds.too_long(*times_s)

@@ -90,7 +90,7 @@ class FrameTracer:
 
     def __init__(self, annotate: Annotate, framework_folder: str) -> None:
         self.annotate = annotate
-        self.opaque = (framework_folder + os.sep, OWN_FILES)
+        self.opaque = (framework_folder + os.sep, *OWN_FILES)
         self.thread = threading.get_ident()
         self.spans: list[Span] = []
         self.muted_in: Span | None = None

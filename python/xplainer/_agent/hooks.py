@@ -8,8 +8,10 @@ from __future__ import annotations
 import _thread
 import functools
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
+from . import WRAPPER_FILE
 from .stack import is_from_a_signal_handler
 
 #: Takes the call's result, or FAILED. What it gives, unless None, replaces that result.
@@ -28,6 +30,11 @@ class ThreadState(_thread._local):
 this_thread = ThreadState()
 
 
+@functools.cache
+def as_wrapper(code: CodeType) -> CodeType:
+    return code.replace(co_filename=WRAPPER_FILE)
+
+
 class Hook:
     def __init__(self, hooks: Hooks, enter: Enter) -> None:
         self.attempt = hooks.attempt
@@ -43,6 +50,8 @@ class Hooks:
     def __init__(self, on_error: Callable[[Exception], object]) -> None:
         self.on_error = on_error
         self.on = False
+        #: True only to a compiler that traces a wrapper, which then sees a plain call.
+        self.is_being_compiled: Callable[[], bool] = bool
         self.changes: list[tuple[Any, str, Any, Any]] = []  # Owner, name, theirs and ours.
 
     def attempt(self, action: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
@@ -62,12 +71,14 @@ class Hooks:
             this_thread.at_work = False
 
     def wrap(self, function: Any, enter: Enter) -> Any:
-        hook = Hook(self, enter)
+        hook, is_being_compiled = Hook(self, enter), self.is_being_compiled
         names = [name for name in functools.WRAPPER_ASSIGNMENTS if getattr(function, name, None)]
 
         # It uses no global, since that would be pickled with it.
         @functools.wraps(function, names)
         def hooked(*arguments: Any, **keywords: Any) -> Any:
+            if is_being_compiled():
+                return function(*arguments, **keywords)
             leave = None
             try:
                 given = list(arguments)
@@ -82,6 +93,7 @@ class Hooks:
             replacement = hook.attempt(leave, result) if leave else None
             return result if replacement is None else replacement
 
+        hooked.__code__ = as_wrapper(hooked.__code__)
         return hooked
 
     def replace(self, owner: Any, name: str, ours: object) -> None:

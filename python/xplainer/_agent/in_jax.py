@@ -63,7 +63,7 @@ class JaxProfiler(Profiler):
             state.reset()
             self.profile = session.stop()
 
-    def write(self, path: str, _scratch: str) -> None:
+    def write(self, path: str) -> None:
         Path(path).write_bytes(self.profile)
 
     def release(self) -> None:
@@ -150,7 +150,8 @@ def watch_launches(hooks: Hooks, launched: Callable[[str, object], None]) -> Non
     # Slow calls miss the hook that JAX offers.
     hooks.around(internals.lib.xla_client._xla, "pjit", on_jit)
     # Otherwise the ops of a function that calls another would have our code as their source.
-    internals.source_info_util.register_exclusion(OWN_FILES)
+    for files in OWN_FILES:
+        internals.source_info_util.register_exclusion(files)
     # It cannot be taken out again, so it comes last, and does nothing unless the rest is in.
     post_hook = functools.partial(hooks.attempt, after_launch)
     if hasattr(internals.api, "_post_hook_state"):

@@ -6,6 +6,7 @@ import functools
 import importlib
 import os
 import re
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -31,10 +32,10 @@ class TensorFlowProfiler(Profiler):
     ending = ".xplane.pb"
 
     def start(self) -> None:
-        # Below `tf.profiler.experimental`, which writes files of its own and logs that it does.
+        self.logs = Path(self.scratch, str(os.getpid()))
         self.session = internal("profiler.internal._pywrap_profiler").ProfilerSession()
         with without_native_messages():
-            self.session.start("", {"python_tracer_level": 0})
+            self.session.start(str(self.logs), {"python_tracer_level": 0})
 
     def annotate(self, name: str, **stats: int) -> Callable[[], object]:
         return internal("profiler.internal._pywrap_traceme").TraceMe(name, **stats).Stop  # type: ignore[no-any-return]
@@ -47,13 +48,14 @@ class TensorFlowProfiler(Profiler):
 
     def stop(self) -> None:
         with without_native_messages():
-            self.profile = self.session.stop()
+            self.session.export_to_tb()
 
-    def write(self, path: str, _scratch: str) -> None:
-        Path(path).write_bytes(self.profile)
+    def write(self, path: str) -> None:
+        shutil.copyfile(next(self.logs.rglob("*.xplane.pb")), path)
 
     def release(self) -> None:
-        self.profile = b""
+        self.session = None
+        shutil.rmtree(self.logs, ignore_errors=True)
 
 
 def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:

@@ -110,8 +110,7 @@ class Steps:
         if profiler := self.profiler():
             profiler.note_scope(scope)
         if scope.name.startswith(OPTIMIZER_STEP) and not self.thread.inside:
-            frames = outward(sys._getframe())
-            caller = next(each for each in frames if not is_ours(each))
+            caller = next(each for each in outward(sys._getframe(1)) if not is_ours(each))
             name = scope.name.removeprefix(OPTIMIZER_STEP)
             self.thread.step = scope, self.count(Kind.OPTIMIZER, name, caller.f_locals.get("self"))
 
@@ -131,6 +130,8 @@ class Steps:
     def watch_modules(self) -> None:
         self.hooks.around(torch.nn.Module, "__call__", self.on_module)
         if compiler := sys.modules.get("torch._dynamo.eval_frame"):
+            # It may trace through a wrapper, but must not compile one as a function of its own.
+            compiler.skip_code(self.hooks.wrap(len, self.on_module).__code__)
             self.hooks.before(compiler.OptimizeContext, "__init__", self.leave_modules_alone)
 
     def leave_modules_alone(self, *_: object, **__: object) -> None:
@@ -164,6 +165,8 @@ class Steps:
 
 def plan(hooks: Hooks, recorder: Recorder, imports: ImportWatch) -> None:
     steps = Steps(hooks, recorder)
+    known_to_compiler = getattr(torch.compiler, "is_dynamo_compiling", None)
+    hooks.is_being_compiled = known_to_compiler or torch._utils.is_compiling
     # Every profiler of PyTorch's, `emit_nvtx` included, goes through one of these.
     hooks.before(torch.profiler.profile, "start", recorder.yield_to_script)
     for name in ("_prepare_profiler", "_enable_profiler"):

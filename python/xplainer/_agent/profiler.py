@@ -20,8 +20,11 @@ class Profiler(abc.ABC):
     ending: str  # Of its files' names.
     #: Whether the main thread must start and stop it. Otherwise a thread of ours does.
     needs_main_thread = False
-    #: What stopping and saving make of each byte that was recorded. Measured for XLA, with room.
-    GROWTH = 4
+    #: What stopping and saving make of each byte that was recorded. For XLA it is 5 to 6.
+    GROWTH = 8
+
+    def __init__(self, scratch: str) -> None:
+        self.scratch = scratch  # A folder for files on their way.
 
     @abc.abstractmethod
     def start(self) -> None: ...
@@ -30,7 +33,7 @@ class Profiler(abc.ABC):
     def stop(self) -> None: ...
 
     @abc.abstractmethod
-    def write(self, path: str, scratch: str) -> None:
+    def write(self, path: str) -> None:
         """Saves what was stopped."""
 
     @abc.abstractmethod

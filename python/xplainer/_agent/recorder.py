@@ -181,7 +181,7 @@ class Recorder:
         if self.captures >= MOST_CAPTURES or not self.order.stands():
             return
         try:
-            session = profiler()
+            session = profiler(self.order.scratch)
         except Unsupported as reason:
             self.order.reached(Stage.WARMING_UP, str(reason))
             return
@@ -263,7 +263,10 @@ class Recorder:
         capture.frames.stop()
         too_slow = False
         if capture.running and not self.failed:
-            capture.profiler.wait(self.patience(patience_s))
+            # The devices' work is recorded meanwhile.
+            out_of_time = self.patience(patience_s)
+            capture.profiler.wait(lambda: out_of_time() or capture.is_too_large())
+            whole = whole and not capture.is_too_large()
             too_slow = capture.profiler.size_bytes() > QUICK_BYTES
         capture.stop()
         self.capture = None

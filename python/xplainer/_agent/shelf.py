@@ -37,7 +37,7 @@ class Shelf:
             return
         draft = os.path.join(self.order.folder, f".{os.getpid()}.draft")
         try:
-            capture.profiler.write(draft, self.order.scratch)
+            capture.profiler.write(draft)
             self.path = self.path or self.claim_path(capture)
             os.replace(draft, self.path)
         finally:

@@ -7,10 +7,7 @@ import sys
 from collections.abc import Iterator
 from types import FrameType
 
-from . import OWN_FILES
-
-#: Our one function that stays on the stack while the script's call runs.
-PASSING = "hooked"
+from . import OWN_FILES, WRAPPER_FILE
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:
@@ -20,8 +17,11 @@ def outward(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def stack() -> list[FrameType]:
-    """The caller's frames, outermost first."""
-    return list(outward(sys._getframe(1)))[::-1]
+    """The frames around the caller's, outermost first.
+
+    With its own it could make a cycle, which would keep the script's arrays from being freed.
+    """
+    return list(outward(sys._getframe(2)))[::-1]
 
 
 def is_ours(frame: FrameType) -> bool:
@@ -29,7 +29,8 @@ def is_ours(frame: FrameType) -> bool:
 
 
 def is_in_the_agent(frame: FrameType | None) -> bool:
-    return any(is_ours(each) and each.f_code.co_name != PASSING for each in outward(frame))
+    """A wrapper does not count, since it stays on the stack while the script's call runs."""
+    return any(is_ours(each) and each.f_code.co_filename != WRAPPER_FILE for each in outward(frame))
 
 
 def is_in_a_signal_handler(frame: FrameType | None) -> bool:

@@ -68,7 +68,8 @@ class TorchProfiler(Profiler):
     graphs: ClassVar[weakref.WeakSet[Any]] = weakref.WeakSet()
     has_run = False
 
-    def __init__(self) -> None:
+    def __init__(self, scratch: str) -> None:
+        super().__init__(scratch)
         # Only a session of one thread records allocations, but no other thread can stop it.
         self.needs_main_thread = on_main_thread()
         version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
@@ -241,8 +242,8 @@ class TorchProfiler(Profiler):
         skip_native_destructors()  # They crash on a session that was never stopped.
         return True
 
-    def write(self, path: str, scratch: str) -> None:
-        exported = os.path.join(scratch, f"{os.getpid()}.json")
+    def write(self, path: str) -> None:
+        exported = os.path.join(self.scratch, f"{os.getpid()}.json")
         with self.quietly():
             self.result.save(exported)
         self.release()
@@ -255,7 +256,7 @@ class TorchProfiler(Profiler):
                 file.write(self.with_frames(text[:whole]))
                 text = text[whole:]
             if not text.rstrip().endswith(b"}"):
-                raise OSError(f"the trace was cut short in {scratch}, whose disk may be full")
+                raise OSError(f"the trace was cut short in {self.scratch}, whose disk may be full")
             file.write(self.with_frames(text))
 
     def with_frames(self, events: bytes) -> bytes:
