@@ -370,8 +370,13 @@ def test_jax_on_many_threads_with_strict_settings(tmp_path):
         update(state)
         jax.config.update("jax_log_compiles", True)
         jax.config.update("jax_transfer_guard", "disallow_explicit")
+
+        def handle(_):
+            time.sleep(0.005)
+            update(state).block_until_ready()
+
         with ThreadPoolExecutor(3) as pool:
-            list(pool.map(lambda _: (time.sleep(0.005), update(state).block_until_ready()), range(60)))
+            list(pool.map(handle, range(60)))
         jax.config.update("jax_transfer_guard", "allow")
     """
     assert len(captured(tmp_path, JAX, body).steps()) >= 5

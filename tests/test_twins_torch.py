@@ -350,6 +350,7 @@ def test_the_scripts_own_profiler_starts_in_the_capture(tmp_path, profiler):
         print(sum(each.name == "aten::addmm" for each in own.events()))
         for _ in range(40):
             step()
+        print(torch.autograd._profiler_enabled())
     """
     twin = twins(tmp_path, TORCH, before, OWN_PROFILERS[profiler], after)
     assert "profiles_itself" in twin.summary.codes if twin.summary else "itself" in twin.said

@@ -93,8 +93,9 @@ class Hooks:
             replacement = hook.attempt(leave, result) if leave else None
             return result if replacement is None else replacement
 
-        hooked.__code__ = as_wrapper(hooked.__code__)
-        return hooked
+        wrapper: Any = hooked
+        wrapper.__code__ = as_wrapper(wrapper.__code__)
+        return wrapper
 
     def replace(self, owner: Any, name: str, ours: object) -> None:
         """It takes effect with `install`."""

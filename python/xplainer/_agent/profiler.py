@@ -77,3 +77,6 @@ class Profiler(abc.ABC):
     def abandon(self) -> bool:
         """Ends it at once, on any thread or in a forked child. False if only `stop` can."""
         return False
+
+    def make_way(self) -> None:  # noqa: B027
+        """Lets another session start on this thread, once this one is abandoned."""

@@ -53,6 +53,7 @@ class Recorder:
         self.marker: Beat | None = None
         self.next_step: int | None = None  # Where the marker's next capture begins.
         self.capture: Capture | None = None
+        self.left_to_main_thread: Capture | None = None  # Lost, but still recording there.
         self.captures = 0
         self.cut_by_graphs = 0
         self.shelf = Shelf(self.order)
@@ -134,7 +135,9 @@ class Recorder:
         while self.capture and not give_up():
             time.sleep(TICK_S)
         with self.lock:
-            self.lose_capture("it could not be stopped before the script's own profiler began")
+            if capture := self.capture:
+                self.lose_capture("it could not be stopped before the script's own profiler began")
+                capture.profiler.make_way()
 
     # When to capture.
 
@@ -230,7 +233,10 @@ class Recorder:
 
     def interrupt(self, frame: FrameType | None) -> None:
         """The main thread runs this at the watch's request, wherever it is."""
-        if self.stopping:
+        if self.left_to_main_thread:
+            self.left_to_main_thread.profiler.abandon()
+            self.left_to_main_thread = None
+        elif self.stopping:
             self.stop_script()
         elif not is_in_the_agent(frame):
             self.end_unless_busy(frame)
@@ -288,6 +294,9 @@ class Recorder:
             return
         if not capture.abandon():
             capture.stop()
+        if not capture.owner.is_at_hand():
+            self.left_to_main_thread = capture
+            self.interruption.request()
         self.capture = None
         self.note_loss(reason)
 

@@ -25,6 +25,7 @@ FATAL_ONLY = 3
 KEEP_LEDGER = "FLAGS_caffe2_report_cpu_memory_usage"
 LEDGER = "_ZN3c1025profiledCPUMemoryReporterEv"
 NOTE_FREE = "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv"
+CLEAR_CALLBACKS = "_ZN2at25clearThreadLocalCallbacksEv"
 THREAD_STATE = "_ZN3c1020ThreadLocalDebugInfo7currentEv"
 SET_THREAD_STATE = "_ZN3c1020ThreadLocalDebugInfo22_forceCurrentDebugInfoESt10shared_ptrIS0_E"
 
@@ -113,7 +114,8 @@ class Ledger(ctypes.Structure):
 
 def forget_session() -> None:
     """Takes it from this thread, and never frees it, since that would call into Kineto."""
-    if hasattr(library(), THREAD_STATE) and hasattr(library(), SET_THREAD_STATE):
+    if all(hasattr(library(), name) for name in (CLEAR_CALLBACKS, THREAD_STATE, SET_THREAD_STATE)):
+        library()[CLEAR_CALLBACKS]()
         leak = library()[THREAD_STATE]
         leak.restype = SharedPointer
         leak()

@@ -123,6 +123,7 @@ class TorchProfiler(Profiler):
             use_kineto=True,
             experimental_config=self.options(),
         )
+        self.session = session
         session.kineto_activities |= accelerators()
         if not TorchProfiler.has_run:
             TorchProfiler.has_run = True
@@ -213,10 +214,11 @@ class TorchProfiler(Profiler):
             torch.autograd._enable_record_function(False)
 
     def wind_down(self) -> None:
-        self.recording = False
+        if self.recording:
+            self.recording = False
+            getattr(torch.autograd.profiler, "_run_on_profiler_stop", bool)()
         if self.paused and on_main_thread():
             torch.autograd._enable_record_function(True)
-        getattr(torch.autograd.profiler, "_run_on_profiler_stop", bool)()
 
     def stop(self) -> None:
         # One that the script ended in the next session would write to this one's freed memory.
@@ -235,12 +237,19 @@ class TorchProfiler(Profiler):
 
     def abandon(self) -> bool:
         self.wind_down()
-        if self.needs_main_thread and not on_main_thread():
-            return True
-        native.forget_session()
-        torch._C._autograd._clear_callbacks()
+        if not self.needs_main_thread:
+            torch._C._autograd._clear_callbacks()
+        elif on_main_thread():
+            native.forget_session()
         skip_native_destructors()  # They crash on a session that was never stopped.
         return True
+
+    def make_way(self) -> None:
+        # Kineto still runs, and only a thread that has a session can stop it.
+        if self.needs_main_thread:
+            with self.quietly():
+                self.session._start_trace()
+                torch.autograd._disable_profiler()
 
     def write(self, path: str) -> None:
         exported = os.path.join(self.scratch, f"{os.getpid()}.json")
