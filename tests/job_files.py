@@ -31,9 +31,10 @@ def write_rank(path, rank, *, at=0, us=500, world=2, elements=1024, padding=0, *
     return path
 
 
-def write_host(path, host, *, at=0, op="fusion.1", padding=0):
+def write_host(path, host, *, at=0, op="fusion.1", padding=0, gpus=1):
     profile = Profile(host)
-    profile.gpu().kernel(op, 10, 500, note="x" * padding)
+    for gpu in range(gpus):
+        profile.gpu(gpu).kernel(op, 10, 500, note="x" * padding)
     if at is not None:
         start_ns = BASE_NS + round(at * 1e9)
         times = {"profile_start_time": start_ns, "profile_stop_time": start_ns + 10**9}

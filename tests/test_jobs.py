@@ -159,6 +159,12 @@ def test_xspaces_in_several_folders(tmp_path, hosts, at, op, together):
     assert len(files(tmp_path)) == 1 + together
 
 
+def test_jobs_that_share_a_machine_stay_apart(tmp_path):
+    for job in range(2):
+        write_host(tmp_path / f"{job}/a.xplane.pb", "a", at=job / 2, op="all-reduce.1", gpus=2)
+    assert files(tmp_path) == ["1/a.xplane.pb"]
+
+
 def test_a_stale_host_is_left_out(tmp_path):
     for host, at in (("a", HOUR), ("b", HOUR + 20), ("c", 0)):
         write_host(tmp_path / f"{host}.xplane.pb", host, at=at)

@@ -52,6 +52,8 @@ struct ProfileFile {
   std::string machine;
   // The names of an XSpace's hosts.
   std::vector<std::string> hosts;
+  // Of an XSpace, those with any line.
+  int gpus = 0;
   std::optional<WallTime> time;
   // Of a trace, or of the trace that it was converted from.
   std::optional<std::int64_t> fingerprint;

@@ -71,8 +71,10 @@ bool AreHostsOfOneJob(const RunFiles& a, const RunFiles& b, Place place) {
   const bool timed = a.time() && b.time();
   if (Intersect(a.machines(), b.machines()) ||
       ((a.machines().empty() || b.machines().empty()) && a.SharesProcessWith(b))) {
-    // Processes on one machine, each with a folder of its own. A copy has the very same start.
-    return timed && std::min(a.size(), b.size()) == 1 && a.time()->GapNs(*b.time()) < 0 &&
+    // Processes on one machine, each with a folder of its own. A copy has the very same start, and
+    // the collectives of a process with several GPUs need no other process.
+    return timed && std::min(a.size(), b.size()) == 1 && a.first().gpus <= 1 &&
+           b.first().gpus <= 1 && a.time()->GapNs(*b.time()) < 0 &&
            a.time()->start_ns != b.time()->start_ns && CompareCollectives(a, b) == Match::kSame;
   }
   if (timed && a.time()->GapNs(*b.time()) <= kStartsApartNs) return true;

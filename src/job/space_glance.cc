@@ -29,6 +29,14 @@ void GlanceAtEnvironment(const Plane& plane, ProfileFile& file) {
   if (!file.time) file.time = {start_ns, std::max(start_ns, stop_ns), stop_ns >= start_ns};
 }
 
+// Lines follow the id and the name.
+bool HasLines(std::string_view plane) {
+  for (const wire::Field& field : wire::Fields(plane)) {
+    if (field.number() > 2) return field.number() == 3;
+  }
+  return false;
+}
+
 void GlanceAtPlane(std::string_view bytes, ProfileFile& file) {
   // A rewritten profile of an earlier release has no mark, but its planes may end with these.
   const std::string_view end = EndOf(bytes, kSpaceHeadBytes);
@@ -38,6 +46,7 @@ void GlanceAtPlane(std::string_view bytes, ProfileFile& file) {
   constexpr std::size_t kNameBytes = 32;
   const std::string_view start = bytes.substr(0, kNameBytes);
   if (Contains(start, kEnvironmentName)) return GlanceAtEnvironment(OwnStatsOf(bytes), file);
+  if (Contains(start, "/device:GPU:") && HasLines(bytes)) ++file.gpus;
   if (!Contains(start, "/host:CPU") || !Contains(EndOf(bytes, kTailBytes), imports::fact::kPyTorch))
     return;
   const Plane plane = OwnStatsOf(bytes);
