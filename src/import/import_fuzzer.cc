@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "import/glance.h"
 #include "import/import.h"
 #include "profile/space.h"
 #include "xplainer/error.h"
@@ -12,6 +13,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace xplainer;
   const auto trace =
       std::make_shared<const Source>("fuzz", std::make_shared<std::string>(data, data + size));
+  imports::GlanceAtTrace(trace->bytes(), "");
+  imports::CollectivesIn(trace->bytes());
   std::shared_ptr<const Source> profile;
   try {
     profile = imports::AsXSpace(trace, {.stem = "fuzz", .salvage = true});
