@@ -55,6 +55,16 @@ void OnBusError(int signal, siginfo_t* info, void* /*context*/) {
   if (!from_a_read) raise(signal);
 }
 
+// AddressSanitizer does not watch mappings, and the next file would take the same addresses. So
+// they stay out of use, and a view that outlives its file always faults.
+void Unmap(char* begin, std::size_t size) {
+#ifdef XPLAINER_SANITIZE
+  mmap(begin, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+#else
+  munmap(begin, size);
+#endif
+}
+
 Mapping::Slot* TakeSlot() {
   const std::scoped_lock lock(slots_mutex);
   if (unused_slots != nullptr) return std::exchange(unused_slots, unused_slots->next_free);
@@ -86,7 +96,7 @@ Mapping::Mapping(const File& file) {
 
 Mapping::~Mapping() {
   if (slot_ == nullptr) return;
-  munmap(slot_->begin.exchange(nullptr), bytes_.size());
+  Unmap(slot_->begin.exchange(nullptr), bytes_.size());
   const std::scoped_lock lock(slots_mutex);
   slot_->next_free = std::exchange(unused_slots, slot_);
 }

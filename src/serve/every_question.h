@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -10,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/scratch_folder.h"
+#include "commands/profile/python_commands.h"
 #include "commands/registry.h"
 #include "serve/routes.h"
 #include "serve/serve_commands.h"
@@ -17,31 +17,24 @@
 #include "xplainer/error.h"
 #include "xplainer/run.h"
 
-// All that can be asked of a profile, for the fuzzer and for the search for data races.
+// All that can be asked of a profile, for the fuzzer, the search for data races and the large jobs.
 namespace xplainer::serve {
 
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "xplainer-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) throw Error("cannot make a temporary folder");
-    path_ = name;
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() { std::filesystem::remove_all(path_); }
+inline Input WriteInput(const std::string& path, std::string_view bytes) {
+  std::filesystem::remove(path);
+  std::ofstream(path, std::ios::binary) << bytes;
+  return {path};
+}
 
-  std::string PathOf(std::string_view name) const { return path_ / name; }
-
-  Input Write(std::string_view name, std::string_view bytes) const {
-    std::filesystem::remove(PathOf(name));
-    std::ofstream(PathOf(name), std::ios::binary) << bytes;
-    return {PathOf(name)};
-  }
-
- private:
-  std::filesystem::path path_;
-};
+inline const Command& AnyCommand(std::string_view name) {
+  static const std::vector<Command> commands = [] {
+    std::vector<Command> all = CoreCommands();
+    AddPythonCommands(all);
+    AddServeCommands(all);
+    return all;
+  }();
+  return *std::ranges::find(commands, name, &Command::name);
+}
 
 struct Question {
   std::string command;
@@ -52,7 +45,7 @@ struct Question {
 // Analyses are taken from the list of commands, so a new one is asked too.
 inline std::vector<Question> EveryQuestion(const std::vector<Input>& hosts, const Input& other,
                                            const ScratchFolder& scratch) {
-  const Options::value_type output("output", scratch.PathOf("output"));
+  const Options::value_type output("output", scratch.path() + "/output");
   std::vector<Question> questions = {
       {"events", hosts, {{"list", "true"}}},
       {"hlo", hosts, {{"instruction", "fusion"}}},
@@ -75,14 +68,15 @@ inline std::vector<Question> EveryQuestion(const std::vector<Input>& hosts, cons
 
 // False if the command refuses. Of `shared`, it is given the options that it has.
 inline bool Answer(Question question, const Options& shared) {
-  const Command& command = FindCommand(question.command);
+  const Command& command = AnyCommand(question.command);
   for (const auto& option : shared) {
     if (std::ranges::count(command.options, option.first, &Option::name) > 0)
       question.options.insert(option);
   }
   question.options.emplace("force", "true");
   try {
-    WriteJson(Run(question.command, question.inputs, question.options), [](std::string_view) {});
+    WriteJson(Execute(command, Request(command, question.inputs, question.options)),
+              [](std::string_view) {});
     return true;
   } catch (const Error&) {
     return false;
@@ -90,10 +84,7 @@ inline bool Answer(Question question, const Options& shared) {
 }
 
 inline Router Viewing(const std::vector<Input>& inputs) {
-  std::vector<Command> commands;
-  AddServeCommands(commands);
-  const Command& view = *std::ranges::find(commands, "view", &Command::name);
-  const Request request(view, inputs, {{"salvage", "true"}});
+  const Request request(AnyCommand("view"), inputs, {{"salvage", "true"}});
   return Router([request] { return std::make_shared<Session>(request, std::vector<Option>()); });
 }
 

@@ -8,8 +8,9 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace xplainer;
   constexpr int kInternalError = 500;
-  static const serve::ScratchFolder scratch;
-  const Input input = scratch.Write("fuzz.xplane.pb", {reinterpret_cast<const char*>(data), size});
+  static const ScratchFolder scratch;
+  const Input input = serve::WriteInput(scratch.path() + "/fuzz.xplane.pb",
+                                        {reinterpret_cast<const char*>(data), size});
   const Input sound{XPLAINER_SOURCE_DIR "/fuzz/profile/gpu"};
   Options shared = {{"salvage", "true"}};
   if (!serve::Answer({"info", {input}, {}}, shared)) return 0;

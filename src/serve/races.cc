@@ -59,8 +59,8 @@ void BrowseSideBySide(const std::vector<Input>& hosts) {
 bool AskEverything(const std::string& seed) {
   const ScratchFolder scratch;
   const std::string bytes = Enlarged(seed);
-  std::vector<Input> hosts = {scratch.Write("a.xplane.pb", bytes)};
-  if (seed == "tpu") hosts.push_back(scratch.Write("b.xplane.pb", bytes));
+  std::vector<Input> hosts = {WriteInput(scratch.path() + "/a.xplane.pb", bytes)};
+  if (seed == "tpu") hosts.push_back(WriteInput(scratch.path() + "/b.xplane.pb", bytes));
   const std::set<std::string> may_refuse = {"check", "diff", "export", "hlo"};
   bool answered = true;
   for (const Question& question : EveryQuestion(hosts, hosts.back(), scratch)) {
