@@ -230,6 +230,11 @@ def test_a_slow_last_step_of_the_base_excuses_no_slower_one(tmp_path):
     report("diff", *sides, *GATE, status=3)
 
 
+def test_an_outlier_that_beats_the_bases_usual_step_passes(tmp_path):
+    base = write_steps(tmp_path / "base", [MLP], scales=[3] * 12)
+    report("diff", base, stalled(tmp_path / "new", 11, 2), *GATE)
+
+
 def test_an_uncounted_outlier_does_not_pass_as_a_benchmark(tmp_path):
     sides = stalled(tmp_path / "base"), stalled(tmp_path / "new", 11)
     assert "uncounted_outlier" in report("bench", "compare", *sides, *GATE, status=3).codes

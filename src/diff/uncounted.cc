@@ -45,8 +45,11 @@ std::optional<HiddenSlowdown> FindHiddenSlowdown(const Pairing& pairing, double 
   const Uncounted base = UncountedOf(pairing.sides[kBase], with_warm_up);
   const Uncounted candidate = UncountedOf(pairing.sides[kCandidate], with_warm_up);
   if (candidate.longest == nullptr) return std::nullopt;
+  const double base_ps = MeanPeriodPs(pairing.sides[kBase]);
+  // In a job that got much faster, even an outlier may beat the base's usual step.
+  if (!stats::Exceeds(candidate.longest->ps / base_ps - 1, threshold)) return std::nullopt;
   const double change = MeanPeriodPs(pairing.sides[kCandidate]) * (1 + candidate.excess_share) /
-                            (MeanPeriodPs(pairing.sides[kBase]) * (1 + base.excess_share)) -
+                            (base_ps * (1 + base.excess_share)) -
                         1;
   if (base.longest != nullptr && !stats::Exceeds(change, threshold)) return std::nullopt;
   return HiddenSlowdown{
