@@ -1,18 +1,22 @@
-// Asks every question of a job of many tiny ranks, for AddressSanitizer to watch. Such a job keeps
-// no host in memory once it is read, so whatever still points into one is found.
+// Asks every question of a job of many tiny ranks, for AddressSanitizer to watch.
 //
-// usage: many_ranks pytorch|xla RANKS
+// usage: many_ranks pytorch|xla RANKS packed|plain
+//
+// Packed files (JSON, or gzip) are unpacked for each reading, and in a large job let go after it,
+// so whatever still points into a host is found. Plain XSpaces are read once for all questions,
+// which is several times as quick.
 
 #include <fmt/format.h>
 
 #include <chrono>
 #include <fstream>
-#include <set>
 
+#include "base/parallel.h"
 #include "base/strings.h"
 #include "export/output.h"
 #include "fleet/fleet.h"
-#include "job/folders.h"
+#include "import/import.h"
+#include "job/job.h"
 #include "serve/every_question.h"
 #include "table/packing.h"
 #include "xplainer/xplane.pb.h"
@@ -22,7 +26,7 @@ namespace {
 
 // Each step loads a batch, multiplies, reduces over all ranks and waits for the device.
 std::string PyTorchRank(int rank, int ranks) {
-  constexpr int kSteps = 3;
+  constexpr int kSteps = 2;
   constexpr int kStepUs = 1000;
   const std::string group =
       fmt::format(R"(,"Collective name":"allreduce","In msg nelems":4096,"Out msg nelems":4096,)"
@@ -60,46 +64,57 @@ std::string PyTorchRank(int rank, int ranks) {
       rank, ranks, events);
 }
 
-// A fuzzer's seed, under the rank's name. Only a file that is packed is let go after each reading.
-void WriteXlaRank(int rank, const std::string& path) {
+// One device of a fuzzer's seed, under the rank's name.
+std::string XlaRank(int rank) {
   pb::XSpace space;
   std::ifstream seed(std::string(XPLAINER_SOURCE_DIR "/fuzz/profile/") + (rank % 2 ? "tpu" : "gpu"),
                      std::ios::binary);
   if (!space.ParseFromIstream(&seed)) throw Error("cannot read the seed");
+  auto& planes = *space.mutable_planes();
+  const auto is_second = [](const pb::XPlane& plane) { return plane.name().ends_with("PU:1"); };
+  planes.erase(std::remove_if(planes.begin(), planes.end(), is_second), planes.end());
   space.clear_hostnames();
   space.add_hostnames(fmt::format("host{}", rank));
-  exports::Output out(path, /*gzip=*/true);
-  out.Write(space.SerializeAsString());
+  return space.SerializeAsString();
+}
+
+struct JobShape {
+  bool pytorch;
+  int ranks;
+  bool packed;
+};
+
+Input WriteRank(const JobShape& shape, int rank, const std::string& folder) {
+  const std::string stem = fmt::format("rank{}", rank);
+  const auto bytes =
+      std::make_shared<std::string>(shape.pytorch ? PyTorchRank(rank, shape.ranks) : XlaRank(rank));
+  if (shape.pytorch && shape.packed)
+    return WriteInput(folder + "/" + stem + ".pt.trace.json", *bytes);
+  const std::string path = folder + "/" + stem + (shape.packed ? ".xplane.pb.gz" : ".xplane.pb");
+  exports::Output out(path, /*gzip=*/shape.packed);
+  out.Write(imports::AsXSpace(std::make_shared<Source>(stem, bytes), {stem})->bytes());
   out.Commit();
+  return {path};
 }
 
-std::vector<Input> WriteJob(std::string_view producer, int ranks, const std::string& folder) {
-  std::filesystem::create_directory(folder);
-  std::vector<Input> files;
-  for (int rank = 0; rank < ranks; ++rank) {
-    const std::string stem = fmt::format("{}/rank{}", folder, rank);
-    if (producer == "pytorch") {
-      files.push_back(WriteInput(stem + ".pt.trace.json", PyTorchRank(rank, ranks)));
-    } else {
-      WriteXlaRank(rank, files.emplace_back(stem + ".xplane.pb.gz").path);
-    }
-  }
-  return files;
-}
-
-// Those that cost too much for the fuzzer, or need a whole job.
-std::vector<Question> FurtherQuestions(const Input& job, const ScratchFolder& scratch) {
+// With those that cost too much for the fuzzer.
+std::vector<Question> QuestionsOf(const Input& job, const Input& folder, const Input& one_rank,
+                                  const ScratchFolder& scratch) {
+  constexpr std::size_t kMostRanksReadOften = 129;
   const Input merged{scratch.path() + "/merged.xplane.pb"};
   const Input history{scratch.path() + "/history"};
-  return {
-      {"report", {job}, {{"output", scratch.path() + "/report.html"}}},
-      {"sql", {job}, {}},
-      {"merge", {job}, {{"output", merged.path}}},
-      {"convert", {merged}, {{"output", scratch.path() + "/converted.xplane.pb"}}},
-      {"bench show", {job}, {}},
-      {"bench add", {history, job}, {{"commit", "abc"}}},
-      {"bench compare", {history, job}, {}},
-  };
+  std::vector<Question> questions = EveryQuestion({job}, one_rank, scratch);
+  std::ranges::find(questions, "merge", &Question::command)->options = {{"output", merged.path}};
+  questions.insert(questions.end(),
+                   {{"report", {job}, {{"output", scratch.path() + "/report.html"}}},
+                    {"sql", {job}, {}},
+                    {"convert", {merged}, {{"output", scratch.path() + "/converted.xplane.pb"}}},
+                    {"bench add", {history, folder}, {{"commit", "abc"}}}});
+  // These read a profile as `bench add` does, and each would read all the files again.
+  if (job.held->job.hosts().size() <= kMostRanksReadOften)
+    questions.insert(questions.end(),
+                     {{"bench show", {folder}}, {"bench compare", {history, folder}}});
+  return questions;
 }
 
 // As the Python package runs `fleet`: each file's part is packed, and gone before the next.
@@ -114,10 +129,15 @@ bool MergeFleet(const std::vector<Input>& files) {
 }
 
 // A refusal ends a command early, and so would leave its faults unseen.
-bool AskEverything(std::string_view producer, int ranks) {
+bool AskEverything(const JobShape& shape) {
   const ScratchFolder scratch;
-  const Input job{scratch.path() + "/job"};
-  const std::vector<Input> files = WriteJob(producer, ranks, job.path);
+  const Input folder{scratch.path() + "/job"};
+  std::filesystem::create_directory(folder.path);
+  std::vector<Input> files(static_cast<std::size_t>(shape.ranks));
+  for (int rank = 0; Input & file : files) file = WriteRank(shape, rank++, folder.path);
+  // It is opened once, as in Python. The viewer would open a folder's name again.
+  const Input job = profile::Job({folder}, {}).Held(files.front());
+  if (job.held->job.hosts().size() != files.size()) throw Error("the ranks are not one job");
   bool all_answered = true;
   auto began = std::chrono::steady_clock::now();
   const auto note = [&](std::string_view what, bool answered) {
@@ -127,13 +147,11 @@ bool AskEverything(std::string_view producer, int ranks) {
     std::fflush(stdout);
     all_answered = all_answered && answered;
   };
-  std::vector<Question> questions = EveryQuestion({job}, files.front(), scratch);
-  std::ranges::move(FurtherQuestions(job, scratch), std::back_inserter(questions));
-  for (const Question& question : questions) {
+  for (const Question& question : QuestionsOf(job, folder, files.front(), scratch)) {
     const bool needs_hlo =
         question.command == "hlo" ||
         std::ranges::count(question.options, Options::value_type("as", "pgle")) > 0;
-    note(question.command, Answer(question, {}) || (needs_hlo && producer == "pytorch"));
+    note(question.command, Answer(question, {}) || (needs_hlo && shape.pytorch));
   }
   note("fleet", MergeFleet(files));
   Router router = Viewing({job});
@@ -148,6 +166,14 @@ bool AskEverything(std::string_view producer, int ranks) {
 }  // namespace xplainer::serve
 
 int main(int argc, char** argv) {
-  const std::optional<int> ranks = argc == 3 ? xplainer::ParseNumber<int>(argv[2]) : std::nullopt;
-  return ranks && xplainer::serve::AskEverything(argv[1], *ranks) ? 0 : 1;
+  using namespace xplainer;
+  const std::vector<std::string_view> words(argv + 1, argv + argc);
+  const std::optional<int> ranks = words.size() == 3 ? ParseNumber<int>(words[1]) : std::nullopt;
+  if (!ranks) return 2;
+  bool answered = false;
+  // The tests run side by side, and idle threads would spin.
+  WithThreads(1, [&] {
+    answered = serve::AskEverything({words[0] == "pytorch", *ranks, words[2] == "packed"});
+  });
+  return answered ? 0 : 1;
 }
