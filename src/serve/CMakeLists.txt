@@ -54,9 +54,10 @@ if(XPLAINER_SANITIZE)
   foreach(ranks form IN ZIP_LISTS counts forms)
     foreach(producer IN ITEMS pytorch xla)
       add_test(NAME ranks_${producer}_${ranks} COMMAND many_ranks ${producer} ${ranks} ${form})
-      # The longest start first. A stack for each allocation would only make reports richer.
+      # The longest start first. Stacks of allocations and frames off the stack would add a quarter.
       set_tests_properties(ranks_${producer}_${ranks} PROPERTIES
-        COST ${ranks} ENVIRONMENT "ASAN_OPTIONS=malloc_context_size=0")
+        COST ${ranks}
+        ENVIRONMENT "ASAN_OPTIONS=malloc_context_size=0:detect_stack_use_after_return=0")
     endforeach()
   endforeach()
 endif()
