@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from command import BINARY, Report, refusal, report, run
+from command import BINARY, ROOT, Report, refusal, report, run
 
 from scripts import profiled, script, timed_steps
 
@@ -251,6 +252,12 @@ def test_two_versions_run_in_turns_and_are_gated(tmp_path):
         status=1,
     )
     assert "give -o a new folder" in refusal(*command, cwd=tmp_path)
+
+
+def test_an_older_trace_does_not_pass_for_a_run_that_captured_nothing(tmp_path):
+    shutil.copy(ROOT / "samples" / "train.json.gz", tmp_path)
+    run("run", "-o", tmp_path, "--", "true")
+    assert "empty_run" in report("check", tmp_path, status=1).codes
 
 
 def test_repeats_end_at_the_first_failure(tmp_path):

@@ -132,7 +132,10 @@ ScriptRun RunScript(const std::vector<std::string>& command, const Window& windo
   const fs::path agent = fs::absolute(scratch.path()).lexically_normal();
   InstallAgent(agent);
   ScriptRun run{.folder = NewStampedPath(log_folder / "plugins" / "profile")};
-  const fs::path outermost = MakeFolder(run.folder);
+  std::error_code missing;
+  const bool holds_files = !fs::is_empty(log_folder, missing) && !missing;
+  const fs::path made = MakeFolder(run.folder);
+  const fs::path outermost = holds_files ? run.folder : made;
   try {
     WriteOrder(window, agent, run.folder);
     run.ending =
