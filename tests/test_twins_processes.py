@@ -266,6 +266,8 @@ def test_children_get_the_scripts_environment(tmp_path):
         show = [sys.executable, "-c", "import os, sys; print(sorted(os.environ.items()), sys.path)"]
         subprocess.run(show, env={"PYTHONPATH": "here"})
         subprocess.run(show)
+        import pickle
+        print(all(pickle.loads(pickle.dumps(each)) is each for each in (os.system, os._exit)))
         for _ in range(15):
             step()
         subprocess.run(["env"])
@@ -329,6 +331,7 @@ def test_ranks_that_the_script_starts(tmp_path, method):
             group.destroy_process_group()
 
         if __name__ == "__main__":
+            os.environ["PYTHONPATH"] = "elsewhere"
             torch.multiprocessing.start_processes(rank, nprocs=2, start_method="{method}")
         else:
             atexit.unregister(tell_state)

@@ -90,8 +90,8 @@ class Capture:
         if not self.is_too_large() and heed_time:
             now_s = time.monotonic()
             times_s = now_s - self.began_s, now_s - self.step_began_s, self.slowest_step_s
-            self.cut = self.bounds.too_long(*times_s)
-            self.stalled = self.cut is not None
+            if reason := self.bounds.too_long(*times_s):
+                self.cut, self.stalled = reason, True
 
     def may_stop(self, frame: FrameType | None) -> bool:
         return self.owner.is_at_hand() and self.profiler.may_stop(frame)

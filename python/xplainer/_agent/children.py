@@ -10,7 +10,7 @@ import os
 import sys
 from typing import Any
 
-from .hooks import Hooks
+from .hooks import FAILED, Hooks, Leave
 
 PATH = b"PYTHONPATH"
 
@@ -22,7 +22,7 @@ class Children:
         given = os.environb.pop(PATH, b"").split(b":")
         if theirs := [each for each in given if each != self.folder]:
             os.environb[PATH] = b":".join(theirs)
-        self.bequeath()
+        self.bequeath(os.environb.get(PATH))
         self.hooks.install(self.plan)
 
     def plan(self) -> None:
@@ -31,20 +31,25 @@ class Children:
             self.hooks.around(sys.modules["subprocess"], "_fork_exec", self.on_fork_exec)
         for name in ("execve", "posix_spawn", "posix_spawnp"):
             self.hooks.around(os, name, self.on_exec)
-        for name in ("execv", "system"):
-            self.hooks.before(os, name, self.bequeath)
+        self.hooks.around(os, "putenv", self.on_change)
+        self.hooks.around(os, "unsetenv", self.on_change)
 
     def with_ours(self, theirs: bytes | None) -> bytes:
         return self.folder + b":" + theirs if theirs else self.folder
 
-    def bequeath(self, *_: object, **__: object) -> None:
+    def bequeath(self, theirs: bytes | None) -> None:
         """For children that are given no environment of their own."""
-        os.putenv(PATH, self.with_ours(os.environb.get(PATH)))
+        os.putenv(PATH, self.with_ours(theirs))
+
+    def on_change(self, arguments: list[Any], _keywords: object) -> Leave | None:
+        if not arguments or os.fsencode(arguments[0]) != PATH:
+            return None
+        theirs = arguments[1] if len(arguments) > 1 else b""
+        return lambda result: None if result is FAILED else self.bequeath(os.fsencode(theirs))
 
     def on_fork_exec(self, arguments: list[Any], _keywords: object) -> None:
         at, start = 5, PATH + b"="
         if arguments[at] is None:
-            self.bequeath()
             return
         theirs = next((each for each in arguments[at] if each.startswith(start)), start)
         others = [each for each in arguments[at] if each is not theirs]
@@ -52,7 +57,6 @@ class Children:
 
     def on_exec(self, arguments: list[Any], _keywords: object) -> None:
         if len(arguments) < 3 or arguments[2] is None:
-            self.bequeath()
             return
         variables = {os.fsencode(name): value for name, value in arguments[2].items()}
         variables[PATH] = self.with_ours(os.fsencode(variables.get(PATH, b"")))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import _thread
 import functools
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from . import WRAPPER_FILE
@@ -103,7 +103,10 @@ class Hooks:
         self.changes.append((owner, name, vars(owner).get(name, INHERITED), ours))
 
     def around(self, owner: Any, name: str, enter: Enter) -> None:
-        self.replace(owner, name, self.wrap(getattr(owner, name), enter))
+        ours = self.wrap(getattr(owner, name), enter)
+        if isinstance(owner, ModuleType):
+            ours.__module__ = owner.__name__  # Pickle looks for it there.
+        self.replace(owner, name, ours)
 
     def before(self, owner: Any, name: str, hook: Callable[..., None]) -> None:
         self.around(owner, name, lambda arguments, keywords: hook(*arguments, **keywords))
