@@ -254,3 +254,22 @@ def test_run_reports_failures():
     assert "exit status 4: broken" in result.message("failed_result")
     text("bench", "run", *GATE, "--", "true", "--versus", "false", status=3)
     assert "cannot run it" in refusal("bench", "run", "--", "/no/such/program")
+
+
+@pytest.mark.parametrize(("losses", "status"), [((0.5, 2), 3), ((2, 0.5), 0)])
+def test_a_candidate_outside_its_own_bounds_does_not_pass(tmp_path, losses, status):
+    files = []
+    for side, loss in enumerate(losses):
+        metrics = [{"name": "loss", "value": loss, "maxValue": 1}]
+        entries = [
+            {"name": "a", "wallTime": time, "metrics": metrics} for time in steady(1 + side / 1e4)
+        ]
+        files.append(write_entries(tmp_path / f"{side}.json", entries))
+    assert "out_of_bounds" in report("bench", "compare", *files, *GATE, status=status).codes
+
+
+def test_bytes_in_a_bare_rows_name_are_not_seconds(compare):
+    results = {"peak_memory_mb": steady(3989), "memory_copy_10_mb": steady(1)}
+    rows = by_key(compare(results, {**results, "peak_memory_mb": steady(5000)})["comparison"])
+    assert rows.keys() == {("peak_memory_mb", "value"), ("memory_copy_10_mb", "wall_time")}
+    assert rows["peak_memory_mb", "value"]["verdict"] == "slower"

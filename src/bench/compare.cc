@@ -166,8 +166,8 @@ class Comparison {
  private:
   std::vector<std::string> MissingData() const {
     std::vector<std::string> codes = stats::ErrorCodes(findings_);
-    // A value outside its bounds is wrong, but it is there.
-    std::erase(codes, "out_of_bounds");
+    // A wrong value in the base alone is what the candidate may be there to fix.
+    if (!suites_[1]->has_values_out_of_bounds()) std::erase(codes, "out_of_bounds");
     return codes;
   }
 

@@ -92,6 +92,15 @@ std::string_view TimeUnitInName(std::string_view name) {
   return ParseReal(before) || Lower(before) == "per" ? std::string_view() : name.substr(gap + 1);
 }
 
+// "peak_memory_mb" does, but "memory_copy" and "memory_copy_10_mb" only name their case.
+bool NamesBytesInUse(std::string_view name) {
+  const std::size_t gap = name.find_last_of("_ ");
+  if (gap == std::string_view::npos || !IsOneOf(name.substr(gap + 1), "bytes kb kib mb mib gb gib"))
+    return false;
+  const std::string_view stem = name.substr(0, gap);
+  return !ParseReal(stem.substr(stem.find_last_of("_ /") + 1)) && IsMemory(QuantityOf(name, ""));
+}
+
 // "12.5 ms" is a number and a unit.
 std::optional<double> ParseQuantity(std::string_view text, std::string_view& unit) {
   if (const std::optional<double> number = ParseReal(text)) return number;
@@ -266,7 +275,7 @@ std::string_view RowReader::MetricOfValue(std::string_view& unit) {
     if (unit.empty()) units_from_names_.emplace(row_.name);
     return kThroughput;
   }
-  if (!unit.empty()) return "value";
+  if (!unit.empty() || NamesBytesInUse(row_.name)) return "value";
   unit = TimeUnitInName(row_.name);
   if (!unit.empty()) units_from_names_.emplace(row_.name);
   return kWallTime;

@@ -298,6 +298,7 @@ void Suite::Finish(std::string_view side, Findings& findings) {
     Clean(benchmark, flaws_[i], complaints);
   }
   flaws_.clear();
+  has_values_out_of_bounds_ = !complaints.out_of_bounds.empty();
   ReportOddNames(benchmarks_, findings);
 
   const auto complain = [&](const char* code, const char* what, const auto& items) {

@@ -103,6 +103,7 @@ class Suite : public ResultSink {
   const std::deque<Benchmark>& benchmarks() const { return benchmarks_; }
   const Benchmark* Find(std::string_view name) const;
   const std::vector<Origin>& origins() const { return origins_; }
+  bool has_values_out_of_bounds() const { return has_values_out_of_bounds_; }
 
  private:
   // What only matters until Finish, for each benchmark.
@@ -131,6 +132,7 @@ class Suite : public ResultSink {
   std::deque<Flaws> flaws_;
   std::unordered_map<std::string_view, std::size_t> places_;
   std::size_t current_ = 0;
+  bool has_values_out_of_bounds_ = false;
   std::size_t current_origin_ = 0;
   std::vector<Origin> origins_;
   // From the first entry with a parameter or a sealed name on, entries wait here.
