@@ -256,7 +256,8 @@ def test_no_array_lives_longer(tmp_path, framework):
         gc.disable()
         print([[each() is None for each in turn()] for _ in range(45)])
     """
-    twin = captured(tmp_path, framework, torch if framework is TORCH else jax, body)
+    count = "" if framework is TORCH else "print(len(jax.live_arrays()))"
+    twin = captured(tmp_path, framework, torch if framework is TORCH else jax, body, count)
     assert "False" not in twin.out.splitlines()[0].partition("]")[2]
 
 
@@ -432,6 +433,54 @@ BOUNDED = {
 def test_a_capture_is_bounded_in_size(tmp_path, work):
     twin = captured(tmp_path, TORCH, BOUNDED[work], "print(torch.autograd._profiler_enabled())")
     assert "over 1 GB" in " ".join(finding["message"] for finding in twin.summary.findings)
+
+
+def test_a_step_too_large_to_capture_is_not_replaced_by_the_calls_in_it(tmp_path):
+    body = """
+        for _ in range(4):
+            x = torch.ones(16)
+            for _ in range(400):
+                x = net[0](x)
+            x.sum().backward()
+            optimizer.step()
+    """
+    twin = captured(tmp_path, TORCH, body, options=["--max-memory-gb", 0.05])
+    assert "each SGD.step" in twin.summary.message("captured")
+    assert "over 0.05 GB" in twin.summary.message("short_capture")
+    assert list(twin.summary) == ["ops", "regions"]
+
+
+def test_a_capture_that_outgrows_its_bound_in_one_native_call_is_dropped(tmp_path):
+    body = """
+        import warnings
+        warnings.simplefilter("ignore")
+
+        @torch.jit.script
+        def roll(x):
+            for _ in range(100_000):
+                x = torch.tanh(x @ x)
+            return x
+
+        for index in range(5):
+            step()
+            if index == 2:
+                roll(torch.ones(4, 4))
+    """
+    assert "lost, since in one call" in twins(tmp_path, TORCH, body).said
+
+
+@BOTH
+@pytest.mark.parametrize("action", ["start", "stop"])
+def test_a_profiler_that_fails_costs_only_the_capture(tmp_path, framework, action):
+    body = f"""
+        for name, module in list(sys.modules.items()):
+            for profiler in ("TorchProfiler", "JaxProfiler"):
+                if name.startswith("xplainer_agent") and profiler in vars(module):
+                    getattr(module, profiler).{action} = lambda _: 1 / 0
+        for _ in range(45):
+            step()
+    """
+    assert "failed: ZeroDivisionError" in twins(tmp_path, framework, body).said
 
 
 @recent

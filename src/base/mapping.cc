@@ -59,10 +59,10 @@ void OnBusError(int signal, siginfo_t* info, void* /*context*/) {
 // they stay out of use, and a view that outlives its file always faults.
 void Unmap(char* begin, std::size_t size) {
 #ifdef XPLAINER_SANITIZE
-  mmap(begin, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
-#else
-  munmap(begin, size);
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
+  if (mmap(begin, size, PROT_NONE, kFlags, -1, 0) != MAP_FAILED) return;
 #endif
+  munmap(begin, size);
 }
 
 Mapping::Slot* TakeSlot() {

@@ -147,7 +147,7 @@ class Comparison {
     evidence.missing = MissingData();
     std::vector<const Pair*> gated;
     for (const Pair& pair : pairs_) {
-      if (!pair.gates() || !(pair.has_ratio() || pair.judgement.verdict == Verdict::kSlower))
+      if (!pair.gates() || (!pair.has_ratio() && pair.judgement.verdict != Verdict::kSlower))
         continue;
       gated.push_back(&pair);
       evidence.rows.push_back(pair.judgement);

@@ -50,7 +50,7 @@ bool SameSettings(const Origin& a, const Origin& b) {
 // Names the results of some suites by one rule, so that a case has the same name in all.
 class Suite::Namer {
  public:
-  explicit Namer(std::initializer_list<Suite*> suites) : suites_(suites) {
+  Namer(std::initializer_list<Suite*> suites) : suites_(suites) {
     std::erase_if(suites_, [](Suite* suite) { return std::exchange(suite->settled_, true); });
   }
 

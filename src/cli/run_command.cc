@@ -152,7 +152,8 @@ int RunAlone(const RunPlan& plan, const Presentation& presentation) {
   Findings findings;
   findings.Add(done.findings);
   try {
-    ShowAnswer("summary", {{done.folder}}, {}, findings, presentation);
+    // A summary would take whatever repeats inside the step for the steps.
+    ShowAnswer(done.has_steps ? "summary" : "ops", {{done.folder}}, {}, findings, presentation);
   } catch (const std::exception& error) {
     Tell(error.what());
   }
@@ -183,6 +184,10 @@ int RunInTurns(const RunPlan& plan, const Presentation& presentation) {
       }
       if (done.why_nothing) {
         throw InputError(fmt::format("nothing was captured of {}: {}", name, *done.why_nothing));
+      }
+      if (!done.has_steps) {
+        throw InputError(fmt::format(
+            "one step of {} is more than a capture may hold; raise --max-memory-gb", name));
       }
       findings.Add(done.findings);
       options.emplace(kSides[side], done.folder);

@@ -98,6 +98,16 @@ struct Behaviour {
   bool computes = false;
 };
 
+enum Use : std::uint8_t { kOther, kRead, kProduct, kResolveConj, kResolveNeg, kUses };
+
+Use UseOf(std::string_view op) {
+  if (op == "aten::mm" || op == "aten::addmm" || op == "aten::bmm" || op == "aten::convolution")
+    return kProduct;
+  if (op == "aten::_local_scalar_dense") return kRead;
+  if (op == "aten::resolve_conj") return kResolveConj;
+  return op == "aten::resolve_neg" ? kResolveNeg : kOther;
+}
+
 Behaviour BehaviourOf(const Trace& trace) {
   // The CPU reads one of its own numbers in a microsecond, and a launch takes some tens.
   constexpr std::int64_t kLongestOwnReadNs = 1'000'000;
@@ -105,19 +115,9 @@ Behaviour BehaviourOf(const Trace& trace) {
   // Fewer, or a smaller part of the capture, may be a busy machine's doing.
   constexpr std::int64_t kFewestWaits = 3;
   constexpr int kCaptureInWaits = 10;
-  enum Use : std::uint8_t { kOther, kRead, kProduct, kResolveConj, kResolveNeg, kUses };
   std::vector<Use> uses;
   uses.reserve(trace.types.size());
-  for (const SpanType& type : trace.types) {
-    const std::string& name = type.name;
-    const bool product = name == "aten::mm" || name == "aten::addmm" || name == "aten::bmm" ||
-                         name == "aten::convolution";
-    uses.push_back(product                               ? kProduct
-                   : name == "aten::_local_scalar_dense" ? kRead
-                   : name == "aten::resolve_conj"        ? kResolveConj
-                   : name == "aten::resolve_neg"         ? kResolveNeg
-                                                         : kOther);
-  }
+  for (const SpanType& type : trace.types) uses.push_back(UseOf(type.name));
   std::array<std::int64_t, kUses> calls{};
   std::array<std::int64_t, kUses> long_calls{};
   Sum waited_ns = 0;

@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <ctime>
 #include <fstream>
@@ -148,6 +149,8 @@ ScriptRun RunScript(const std::vector<std::string>& command, const Window& windo
   Notes notes = ReadNotes(agent / "notes");
   if (notes.contains("captured")) {
     run.findings = FindingsOf(notes);
+    run.has_steps =
+        std::ranges::all_of(notes["no_step"], [](const auto& note) { return note.second.empty(); });
   } else {
     run.why_nothing = WhyNothing(notes);
     RemoveEmptyRun(run.folder, outermost);

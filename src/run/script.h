@@ -25,6 +25,7 @@ struct ScriptRun {
   Ending ending;
   std::filesystem::path folder;  // With a file for each process that ran steps.
   std::vector<Finding> findings;
+  bool has_steps = true;  // False if the bound on its size was met inside the first one.
   std::optional<std::string> why_nothing;  // Set if no file was written.
 };
 

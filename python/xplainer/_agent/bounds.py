@@ -6,6 +6,8 @@ from .order import Order
 
 STEPS = 10
 MEMORY_BYTES = 10**9
+#: Sizes are estimated with that much room.
+MOST_OVERSHOOT = 1.25
 LONGEST_S = 600
 #: A loop is over when no step has ended for this long, or for this many of its slowest steps.
 STALL_S, STALL_STEPS = 10, 10

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 
 from .beats import Beat, Kind
-from .bounds import Bounds
+from .bounds import MOST_OVERSHOOT, Bounds
 from .frames import FrameTracer
 from .owner import Owner
 from .profiler import Profiler
@@ -32,7 +32,8 @@ class Capture:
         self.stopped = False
         #: Why it must end as soon as that is safe.
         self.cut: str | None = None
-        self.stalled = False
+        self.stalled = self.outgrown = False
+        self.has_ended_a_step = False
         self.began_s = self.step_began_s = time.monotonic()
         self.slowest_step_s = beat.period_s
         self.size_at_step_bytes = 0
@@ -63,6 +64,7 @@ class Capture:
         """Gives whether that was the last one that was asked for."""
         self.frames.end_step()
         self.close_marker()
+        self.has_ended_a_step = True
         self.steps = self.beat.steps - self.first_step - 1
         self.slowest_step_s = max(self.slowest_step_s, time.monotonic() - self.step_began_s)
         if self.bounds.is_whole(self.steps, time.monotonic() - self.began_s):
@@ -70,7 +72,7 @@ class Capture:
         if self.running:
             # It is better to end here than in the middle of the next step.
             size_bytes = self.profiler.size_bytes(between_steps=True)
-            self.cut = self.cut or self.bounds.too_large(2 * size_bytes - self.size_at_step_bytes)
+            self.would_outgrow(2 * size_bytes - self.size_at_step_bytes)
             self.size_at_step_bytes = size_bytes
         return False
 
@@ -79,10 +81,18 @@ class Capture:
         if end:
             end()
 
-    def is_too_large(self) -> bool:
-        reason = self.bounds.too_large(self.profiler.size_bytes())
-        self.cut = self.cut or reason
+    def would_outgrow(self, size_bytes: int) -> bool:
+        reason = self.bounds.too_large(size_bytes)
+        if reason and not self.cut:
+            self.cut, self.outgrown = reason, True
         return reason is not None
+
+    def is_too_large(self) -> bool:
+        return self.would_outgrow(self.profiler.size_bytes())
+
+    def is_too_large_to_stop(self) -> bool:
+        """Nothing can interrupt a long native call, such as a loop in TorchScript."""
+        return self.running and self.would_outgrow(int(self.profiler.size_bytes() / MOST_OVERSHOOT))
 
     def check_bounds(self, heed_time: bool) -> None:
         if self.cut or not self.running:
@@ -127,5 +137,4 @@ class Capture:
         if self.running and not self.profiler.abandon():
             return False
         self.running = False
-        self.owner.retire()
         return True

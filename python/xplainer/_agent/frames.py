@@ -21,7 +21,7 @@ from typing import Any
 
 from . import OWN_FILES
 from .hooks import Hooks
-from .stack import is_from_a_signal_handler, stack
+from .stack import is_the_scripts, stack
 
 #: Begins an event of this name, and gives the function that ends it.
 Annotate = Callable[[str], Callable[[], object]]
@@ -237,7 +237,7 @@ class FrameTracer:
                 return
             except BaseException as error:
                 self.stop()
-                if not isinstance(error, Exception) or is_from_a_signal_handler(error):
+                if is_the_scripts(error):
                     raise_in(sys._getframe(1), error)
 
     def on_event(self, frame: FrameType, event: str, span: Any) -> None:
@@ -251,9 +251,9 @@ class FrameTracer:
                 self.leave(span)
             elif event == "line":
                 self.on_line(frame, span)
-        except Exception as error:
+        except BaseException as error:
             self.stop()
-            if is_from_a_signal_handler(error):
+            if is_the_scripts(error):
                 raise
         if COPIES_VARIABLES and (frame.f_code.co_freevars or frame.f_code.co_cellvars):
             _ = frame.f_locals  # Else what another thread has just assigned would be undone.

@@ -12,7 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from . import WRAPPER_FILE
-from .stack import is_from_a_signal_handler
+from .stack import is_the_scripts
 
 #: Takes the call's result, or FAILED. What it gives, unless None, replaces that result.
 Leave = Callable[[Any], Any]
@@ -47,7 +47,7 @@ class Hook:
 
 
 class Hooks:
-    def __init__(self, on_error: Callable[[Exception], object]) -> None:
+    def __init__(self, on_error: Callable[[BaseException], object]) -> None:
         self.on_error = on_error
         self.on = False
         #: True only to a compiler that traces a wrapper, which then sees a plain call.
@@ -61,8 +61,8 @@ class Hooks:
         try:
             this_thread.at_work = True
             return action(*arguments, **keywords)
-        except Exception as error:
-            if is_from_a_signal_handler(error):
+        except BaseException as error:
+            if is_the_scripts(error):
                 raise
             self.remove()
             self.on_error(error)
@@ -119,9 +119,9 @@ class Hooks:
             for owner, name, _, ours in self.changes[first:]:
                 setattr(owner, name, ours)
             self.on = True
-        except Exception as error:
+        except BaseException as error:
             self.remove()
-            if is_from_a_signal_handler(error):
+            if is_the_scripts(error):
                 raise
             self.on_error(error)
 

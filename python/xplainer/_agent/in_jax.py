@@ -16,9 +16,9 @@ from .beats import Kind
 from .hooks import FAILED, Hooks, Leave
 from .owner import finishes
 from .process import without_native_messages
-from .profiler import Profiler
+from .profiler import Profiler, Unsupported
 from .recorder import Recorder
-from .waits import wait_for_jax
+from .waits import empty_program, wait_for_jax
 
 jax: Any = sys.modules["jax"]
 internals: Any = sys.modules["jax._src"]
@@ -28,15 +28,20 @@ class JaxProfiler(Profiler):
     package_folder: str = os.path.dirname(jax.__file__)
     ending = ".xplane.pb"
 
+    def __init__(self, scratch: str) -> None:
+        super().__init__(scratch)
+        if getattr(jax.config, "jax_enable_pgle", False):
+            raise Unsupported("jax_enable_pgle is on, and so JAX needs the profiler for itself")
+
     def start(self) -> None:
         self.own_rank = int(jax.process_index()) if jax.process_count() > 1 else None
-        # Without options, as in older versions, its own Python tracer stays on.
-        keywords = {}
-        if hasattr(jax.profiler, "ProfileOptions"):
-            keywords["profiler_options"] = jax.profiler.ProfileOptions()
-            keywords["profiler_options"].python_tracer_level = 0
+        # Below `start_trace`, whose other end also turns the profile into JSON.
+        native = getattr(internals.profiler, "_profiler", None) or internals.lib.xla_client.profiler
+        options = native.ProfileOptions()
+        options.python_tracer_level = 0
+        options.enable_hlo_proto = True
         with without_native_messages():
-            jax.profiler.start_trace("", **keywords)
+            self.session = native.ProfilerSession(options)
 
     def rank(self) -> int | None:
         return self.own_rank
@@ -56,18 +61,15 @@ class JaxProfiler(Profiler):
         return finishes(wait_for_jax, give_up)
 
     def stop(self) -> None:
-        # stop_trace would also turn the profile into JSON, which takes far longer.
-        state = internals.profiler._profile_state
-        with state.lock, without_native_messages():
-            session = state.profile_session
-            state.reset()
-            self.profile = session.stop()
+        with without_native_messages():
+            self.profile = self.session.stop()
 
     def write(self, path: str) -> None:
         Path(path).write_bytes(self.profile)
 
     def release(self) -> None:
-        self.profile = b""
+        self.session, self.profile = None, b""
+        empty_program.cache_clear()  # Its argument is among the script's live arrays.
 
 
 class SharedPostHook:
@@ -193,6 +195,8 @@ def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
 
     for module in (jax.profiler, internals.profiler):
         hooks.before(module, "start_trace", recorder.yield_to_script)
+    if hasattr(internals.profiler, "ProfileSession"):
+        hooks.before(internals.profiler.ProfileSession, "start", recorder.yield_to_script)
     hooks.before(jax.profiler.StepTraceAnnotation, "__init__", on_annotation)
     hooks.before(internals.api, "_vjp" if hasattr(internals.api, "_vjp") else "vjp", on_gradient)
     mark_waits(hooks, recorder)

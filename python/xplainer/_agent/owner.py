@@ -86,15 +86,20 @@ class Owner:
         self.jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self.thread: int | None = None
         self.retired = False
+        self.ended = threading.Event()
+        self.posting = threading.RLock()  # No job comes after the last one.
         start_thread(self.serve)
 
     def serve(self) -> None:
         self.thread = threading.get_ident()
-        while not self.retired:
+        while True:
             try:
-                job = self.jobs.get(timeout=TICK_S) or bool
+                job = self.jobs.get(timeout=TICK_S)
             except queue.Empty:
                 job = self.watch
+            if job is None:
+                self.ended.set()
+                return
             job()
 
     def is_at_hand(self) -> bool:
@@ -102,13 +107,18 @@ class Owner:
         return not self.is_main_thread or on_main_thread()
 
     def run(self, job: Callable[[], object]) -> None:
+        """Once it has retired, there is no profiler for a job to work on."""
         if self.is_main_thread or threading.get_ident() == self.thread:
             job()
             return
         future: Future[None] = Future()
-        self.jobs.put(lambda: settle(future, job))
+        with self.posting:
+            if self.retired:
+                return
+            self.jobs.put(lambda: settle(future, job))
         future.result()
 
     def retire(self) -> None:
-        self.retired = True
-        self.jobs.put(None)
+        with self.posting:
+            self.retired = True
+            self.jobs.put(None)

@@ -16,7 +16,7 @@ from .bounds import Bounds
 from .capture import Capture
 from .hooks import Hooks
 from .order import Order, Stage
-from .owner import TICK_S, Interruption, on_main_thread
+from .owner import TICK_S, Interruption, Owner, on_main_thread
 from .process import return_freed_memory
 from .profiler import Profiler, Unsupported
 from .shelf import Shelf
@@ -54,6 +54,7 @@ class Recorder:
         self.next_step: int | None = None  # Where the marker's next capture begins.
         self.capture: Capture | None = None
         self.left_to_main_thread: Capture | None = None  # Lost, but still recording there.
+        self.owner: Owner | None = None  # The latest capture's.
         self.captures = 0
         self.cut_by_graphs = 0
         self.shelf = Shelf(self.order)
@@ -61,7 +62,7 @@ class Recorder:
         self.stopping = self.main_thread_was_stopped = False  # For `--stop`.
 
     def attach(self, framework: str, plan: Callable[[Hooks], object]) -> None:
-        def on_error(error: Exception) -> None:
+        def on_error(error: BaseException) -> None:
             if hooks in self.frameworks:
                 self.fail(error)
             else:
@@ -104,9 +105,7 @@ class Recorder:
         with self.lock:
             capture = self.capture
             if capture and capture.running:
-                capture.cut = capture.cut or self.bounds.too_large(
-                    capture.profiler.size_bytes() + size_bytes
-                )
+                capture.would_outgrow(capture.profiler.size_bytes() + size_bytes)
                 self.end_if_cut(sys._getframe())
 
     def on_graph_capture(self) -> None:
@@ -193,6 +192,7 @@ class Recorder:
             Stage.CAPTURING, "the script was killed before its profiler could save anything"
         )
         self.capture = Capture(session, beat, self.bounds, self.watch)
+        self.owner = self.capture.owner
         self.capture.start(self.patience(PATIENCE_S))
 
     def advance(self, capture: Capture) -> None:
@@ -267,6 +267,12 @@ class Recorder:
         capture = self.capture
         assert capture
         capture.frames.stop()
+        if not self.failed and capture.is_too_large_to_stop() and capture.abandon():
+            self.lose_capture(f"in one call, {capture.cut}")
+            capture.profiler.make_way()
+            self.captures = MOST_CAPTURES  # What it had recorded is never freed.
+            return
+        self.note_loss("the script was interrupted while it was being saved")
         too_slow = False
         if capture.running and not self.failed:
             # The devices' work is recorded meanwhile.
@@ -274,8 +280,10 @@ class Recorder:
             capture.profiler.wait(lambda: out_of_time() or capture.is_too_large())
             whole = whole and not capture.is_too_large()
             too_slow = capture.profiler.size_bytes() > QUICK_BYTES
-        capture.stop()
-        self.capture = None
+        try:
+            capture.stop()
+        finally:
+            self.capture = capture if capture.running else None
         if too_slow and self.order.signalled():
             self.note_loss("saving it would have delayed what the script does about a signal")
         elif capture.stopped and self.order.stands():
@@ -294,6 +302,7 @@ class Recorder:
             return
         if not capture.abandon():
             capture.stop()
+        capture.owner.retire()
         if not capture.owner.is_at_hand():
             self.left_to_main_thread = capture
             self.interruption.request()
@@ -310,7 +319,7 @@ class Recorder:
             hooks.remove()
         self.on_own_steps()
 
-    def fail(self, error: Exception) -> None:
+    def fail(self, error: BaseException) -> None:
         self.hooks.on = self.failed = True
         self.order.note("capture_failed", f"the profiler failed: {error!r}")
         with contextlib.suppress(Exception):
@@ -322,6 +331,12 @@ class Recorder:
     # How the process ends, or becomes two.
 
     def on_exit(self) -> None:
+        self.end_at_exit()
+        # A thread that comes back from native code while Python is ending aborts the process.
+        if self.owner and self.owner.retired:
+            self.owner.ended.wait(PATIENCE_S)
+
+    def end_at_exit(self) -> None:
         with self.lock:
             self.stand_down()
             self.stopping = False

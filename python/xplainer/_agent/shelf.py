@@ -30,9 +30,9 @@ class Shelf:
 
     def offer(self, capture: Capture, whole: bool) -> None:
         enough = whole or capture.steps >= ENOUGH_STEPS
-        merit = (enough, capture.beat.weight, whole, capture.steps)
-        if whole:
-            merit = (enough, capture.beat.weight, whole, 0)  # So the later one is kept.
+        # Steps that are too large to capture are still the steps, and not the calls inside them.
+        # Of two whole captures, the later is kept.
+        merit = (enough or capture.outgrown, capture.beat.weight, whole, whole or capture.steps)
         if merit < self.merit:
             return
         draft = os.path.join(self.order.folder, f".{os.getpid()}.draft")
@@ -72,4 +72,7 @@ class Shelf:
             if self.enough:
                 said += f"; the capture ended after {capture.steps}, since {capture.cut}"
         self.order.note("captured", said)
+        self.order.note(
+            "no_step", "" if capture.has_ended_a_step or not capture.outgrown else "yes"
+        )
         self.order.note("short_capture", "" if self.enough else short)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, TracebackType
 
 from . import OWN_FILES, WRAPPER_FILE
 
@@ -39,7 +39,7 @@ def is_in_a_signal_handler(frame: FrameType | None) -> bool:
     return any(each.f_code in codes for each in outward(frame))
 
 
-def is_from_a_signal_handler(error: BaseException) -> bool:
+def part_in_a_signal_handler(error: BaseException) -> TracebackType | None:
     """A handler runs wherever the main thread is, and is given the frame that it interrupts."""
     outer = error.__traceback__
     while outer and (inner := outer.tb_next):
@@ -47,6 +47,15 @@ def is_from_a_signal_handler(error: BaseException) -> bool:
             values = list(inner.tb_frame.f_locals.values())
             values += [each for value in values if type(value) is tuple for each in value]
             if any(value is outer.tb_frame for value in values):
-                return True
+                return inner
         outer = inner
-    return False
+    return None
+
+
+def is_the_scripts(error: BaseException) -> bool:
+    """Whether an error in our code is meant for the script. If so, our frames are taken from it."""
+    part = part_in_a_signal_handler(error)
+    if part is None and isinstance(error, Exception):
+        return False
+    error.__traceback__ = part
+    return True

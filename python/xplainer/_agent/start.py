@@ -30,7 +30,7 @@ class Agent:
         for framework in FRAMEWORKS:
             self.imports.around(framework, self.hooks, functools.partial(self.on_import, framework))
 
-    def on_error(self, error: Exception) -> None:
+    def on_error(self, error: BaseException) -> None:
         self.order.note("capture_failed", f"the framework cannot be followed: {error!r}")
 
     def on_import(self, framework: str, *_: object) -> Leave:

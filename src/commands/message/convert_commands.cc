@@ -263,6 +263,12 @@ std::shared_ptr<const Source> WithTraceImported(const Request& request,
   }
 }
 
+void NoteCopy(const Request& request, const Kind& kind) {
+  const std::string output = *request.Text("output");
+  if (&kind == kProfile && FileToReplace(output))
+    profile::NoteOriginal(output, request.inputs().front().path);
+}
+
 Report Convert(const Request& request) {
   const Form to = OutputForm(request);
   const auto raw = Source::OpenRaw(request.inputs().front(), request.stop());
@@ -319,9 +325,7 @@ Report Convert(const Request& request) {
       Transcribe(*source, OnlyKind(kinds, *source), to, write, findings);
     }
   });
-  if (copying && source == given && kinds.front() == kProfile &&
-      FileToReplace(*request.Text("output")))
-    profile::NoteOriginal(*request.Text("output"), request.inputs().front().path);
+  if (copying && source == given) NoteCopy(request, *kinds.front());
   return Converted(request, kinds.size() == 1 ? Cell(kinds.front()->name) : Cell(),
                    source != given                           ? "chrome"
                    : other != nullptr && from == Form::kText ? "csv"
