@@ -11,13 +11,18 @@ HOUR = 3600
 
 
 def write_rank(path, rank, *, at=0, us=500, world=2, elements=1024, padding=0, **header):
-    """Six steps that begin `at` seconds on, or with no wall clock if that is None."""
+    """Six steps that begin `at` seconds on, or with no wall clock if that is None.
+
+    With no `elements` it has no collectives. `first_step` numbers the steps.
+    """
+    first_step = header.pop("first_step", 0)
     trace = Trace(rank, world)
     collective = {"Collective name": "allreduce", "In msg nelems": elements}
     for step in range(6):
         start = 100 + 2 * us * step
-        trace.step(step, start, 2 * us).run("aten::mm", start + 20, start + 30, us)
-        trace.kernel(NCCL, start + 40, start + 40 + us, 9, stream=20, args=collective)
+        trace.step(first_step + step, start, 2 * us).run("aten::mm", start + 20, start + 30, us)
+        if elements:
+            trace.kernel(NCCL, start + 40, start + 40 + us, 9, stream=20, args=collective)
     document = json.loads(trace.text()) | header
     if at is None:
         del document["baseTimeNanoseconds"]

@@ -190,7 +190,7 @@ def test_a_folder_gives_the_newest_cycle_of_every_rank(tmp_path):
             trace = training(rank=rank, world_size=11, kernel_us=100 + cycle)
             trace.save(tmp_path, f"node_{900 - rank}.{stamp + rank}.pt.trace.json")
     (tmp_path / "config.json").write_text('{"lr": 0.1}')
-    (tmp_path / "node_1.1700000099000.pt.trace.json.tmp").write_text("{")
+    (tmp_path / "node_1.1700000002000.pt.trace.json.tmp").write_text("{")
     result = report("devices", tmp_path)
     assert [row["host"] for row in result["devices"]] == [f"rank{n}" for n in range(11)]
     assert {row["busy_ps"] for row in result["devices"]} == {400 * US}

@@ -86,7 +86,27 @@ def test_repeats_within_the_folders_of_ranks(tmp_path):
 def test_cycles_match_though_clocks_are_further_apart_than_they(tmp_path):
     for cycle in range(3):
         for rank in range(2):
-            write_rank(tmp_path / f"{rank}-{cycle}.json", rank, at=cycle + 2 * rank)
+            write_rank(tmp_path / f"{rank}-{cycle}.json", rank, at=cycle + 2.5 * rank)
+    assert files(tmp_path) == ["0-2.json", "1-2.json"]
+
+
+@pytest.mark.parametrize("machine", [{}, {"host_name": "a"}])
+@pytest.mark.parametrize("apart", [5, 600])
+def test_cycles_are_paired_by_overlap(tmp_path, machine, apart):
+    for rank, cycle in ((1, 0), (0, 1), (1, 1), (0, 2)):
+        write_rank(tmp_path / f"{rank}-{cycle}.json", rank, at=apart * cycle, **machine)
+    assert files(tmp_path) == ["0-2.json"]
+    checked = report("check", tmp_path)
+    assert "newest of 3" in checked.message("newest_run")
+    assert checked.codes & {"missing_ranks", "stale_ranks"} == {"missing_ranks"}
+    assert files(tmp_path, "--run", "0-1") == ["0-1.json", "1-1.json"]
+
+
+def test_step_numbers_pair_cycles_that_skew_makes_overlap(tmp_path):
+    for cycle in range(3):
+        for rank in range(2):
+            path = tmp_path / f"{rank}-{cycle}.json"
+            write_rank(path, rank, at=cycle + 2 * rank, first_step=10 * cycle)
     assert files(tmp_path) == ["0-2.json", "1-2.json"]
 
 
@@ -125,6 +145,142 @@ def test_ranks_of_one_machine_have_no_skew(tmp_path, machines, ranks):
     for rank, machine in enumerate(machines):
         write_rank(tmp_path / f"{rank}.json", rank, at=40 * rank, host_name=machine)
     assert len(files(tmp_path)) == ranks
+
+
+@pytest.mark.parametrize(
+    ("machines", "early", "suffix", "more"),
+    [
+        ("aaaa", 0.1, "", {}),
+        ("aabb", 2, "", {}),
+        ("aaaa", 10, ".gz", {"padding": 300_000}),
+        ("abcd", 2, "", {"first_step": 50}),
+    ],
+)
+def test_a_rank_of_a_run_just_before_is_stale(tmp_path, machines, early, suffix, more):
+    for rank, machine in enumerate(machines):
+        own = {"at": 0, **more} if rank == 3 else {"at": early}
+        write_rank(tmp_path / f"{rank}.json{suffix}", rank, world=4, host_name=machine, **own)
+    assert len(files(tmp_path)) == 3
+    assert "stale_ranks" in report("diff", tmp_path, tmp_path, *GATE, status=3).codes
+
+
+def test_ranks_without_collectives_need_not_overlap(tmp_path):
+    for rank in range(2):
+        write_rank(tmp_path / f"{rank}.json", rank, at=3 * rank, host_name="a", elements=0)
+    assert len(files(tmp_path)) == 2
+
+
+def test_repeats_that_each_lost_a_rank_make_no_run(tmp_path):
+    for number, rank in ((1, 0), (1, 1), (2, 1), (3, 0)):
+        write_rank(tmp_path / f"{number}/{rank}.json", rank, at=5 * number, host_name="a")
+    assert files(tmp_path) == ["3/0.json"]
+    report("diff", tmp_path, tmp_path, *GATE, status=3)
+
+
+@pytest.mark.parametrize(
+    ("starts", "code"),
+    [
+        ((0, 0, 3, 3), None),
+        ((0, 3, 3, 3), "doubtful_ranks"),
+        ((50, 0, 0, 0), "doubtful_ranks"),
+        ((0, 0, 30, 30), "doubtful_ranks"),
+        ((0, 0, 70, 70), "stale_ranks"),
+    ],
+)
+def test_a_wrong_clock_passes_a_gate_once_the_files_are_named(tmp_path, starts, code):
+    paths = [
+        write_rank(
+            tmp_path / f"of{rank // 2}/{rank}.json", rank, world=4, at=at, host_name=f"n{at}"
+        )
+        for rank, at in enumerate(starts)
+    ]
+    found = report("diff", tmp_path, tmp_path, *GATE, status=3 if code else 0)
+    assert found.codes & {"doubtful_ranks", "stale_ranks"} == {code} - {None}
+    [verdict] = report("diff", "--base", *paths, "--candidate", *paths, *GATE)["verdict"]
+    assert verdict["base_runs"] == 1
+
+
+def test_naming_ranks_that_took_turns_on_one_machine_passes_no_gate(tmp_path):
+    paths = [write_rank(tmp_path / f"{n}.json", n, at=9 * n, host_name="a") for n in range(2)]
+    sides = ("--base", *paths, "--candidate", *paths)
+    assert "doubtful_ranks" in report("diff", *sides, *GATE, status=3).codes
+
+
+def test_bench_shows_named_ranks_as_one_run(tmp_path):
+    paths = [write_rank(tmp_path / f"{rank}.json", rank) for rank in range(2)]
+    assert (
+        report("bench", "show", *paths)["benchmarks"]
+        == report("bench", "show", tmp_path)["benchmarks"]
+    )
+
+
+@pytest.mark.parametrize("layout", ["lora_rank{}.json", "worker{}.json", "rank{}/trace.json"])
+@pytest.mark.parametrize(("apart", "elements", "hosts"), [(4, 0, 1), (0, 0, 3), (2, 8, 3)])
+def test_a_number_in_a_name_is_a_rank_only_with_evidence(tmp_path, layout, apart, elements, hosts):
+    paths = [
+        write_rank(tmp_path / layout.format(n), None, at=apart * n, elements=elements, us=500 + n)
+        for n in range(3)
+    ]
+    assert len(files(tmp_path)) == hosts
+    assert "stale_ranks" not in report("check", tmp_path).codes
+    [verdict] = report("diff", "--base", *paths, "--candidate", *paths)["verdict"]
+    assert verdict["base_runs"] == 3 // hosts
+
+
+@pytest.mark.parametrize("content", ["", '{"schemaVersion": 1, "devicePro'])
+@pytest.mark.parametrize(
+    ("whole", "failed", "status"),
+    [
+        ("1/t.json", "2/t.json", 2),
+        ("run1.json", "run2.json", 2),
+        ("t.json", "rank1.json", 2),
+        ("a/t.json", "b/t.json.tmp", 2),
+        ("t.json", "t.json.tmp", 3),
+        ("h.1700000000000.pt.trace.json", "h.1700000400000.pt.trace.json.tmp", 3),
+        ("1/t.json", "2/stderr.log", 3),
+        ("h.1700000400000.pt.trace.json", "h.1700000000000.pt.trace.json.tmp", 0),
+        ("t.json", "metrics.json", 0),
+        ("t.json", "metrics.json.tmp", 0),
+        ("1/t.json", "1/rank0_metrics.json", 0),
+        ("1/t.json", "logs/stderr.log", 0),
+        ("node0/t.json", "node1/stderr.log", 0),
+    ],
+)
+def test_a_failed_capture_passes_no_gate(tmp_path, whole, failed, status, content):
+    base = write_rank(tmp_path / whole, None)
+    os.utime(base, (0, 0))
+    (tmp_path / failed).parent.mkdir(exist_ok=True)
+    (tmp_path / failed).write_text(content)
+    os.utime(tmp_path / failed, (2**31 - 1, 2**31 - 1))
+    run("diff", base, tmp_path, *GATE, status=status)
+
+
+def test_an_empty_rank_is_unreadable_and_not_missing(tmp_path):
+    write_rank(tmp_path / "rank0.json", 0)
+    (tmp_path / "rank1.json").touch()
+    assert "rank1.json" in refusal("check", tmp_path)
+
+
+def test_a_copy_of_a_run_is_no_repeat(tmp_path):
+    for rank in range(2):
+        write_rank(tmp_path / f"1/{rank}.json", rank)
+    shutil.copytree(tmp_path / "1", tmp_path / "latest")
+    assert runs_of(tmp_path) == 1
+    paths = [*tmp_path.glob("*/*")]
+    assert report("diff", tmp_path, "--candidate", *paths)["verdict"][0]["candidate_runs"] == 1
+
+
+@pytest.mark.parametrize(("rank", "world", "setting"), [(0, 8, "world_size"), (1, 2, "ranks")])
+def test_other_parts_of_jobs_are_unlike(tmp_path, rank, world, setting):
+    sides = write_rank(tmp_path / "a.json", 0), write_rank(tmp_path / "b.json", rank, world=world)
+    assert setting in report("diff", *sides).message("unlike_runs")
+
+
+def test_a_merge_of_some_ranks_says_so(tmp_path):
+    for rank in range(2):
+        write_rank(tmp_path / f"logs/{rank}.json", rank, world=3)
+    run("merge", tmp_path / "logs", "-o", tmp_path / "all.xplane.pb")
+    assert "rank2" in report("check", tmp_path / "all.xplane.pb").message("missing_ranks")
 
 
 def test_some_of_a_jobs_ranks_get_a_warning_and_advice(tmp_path):

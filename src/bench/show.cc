@@ -157,7 +157,8 @@ Report ShowResults(const std::vector<Input>& inputs, const Selection& selection,
                    bool with_environment, const std::stop_token& stop) {
   Findings findings;
   DescribedSuite suite(selection, with_environment);
-  for (const Input& input : inputs) ReadResults(input, suite, findings, stop);
+  for (const Input& input : WithRanksJoined(inputs, stop))
+    ReadResults(input, suite, findings, stop);
   return suite.Show(findings);
 }
 

@@ -110,7 +110,7 @@ class CallRecorder {
     record_.totals = totals_.Finish();
     record_.devices = devices_;
     record_.settings["devices"].insert(std::to_string(devices_));
-    record_.findings.Add(findings.list());
+    NoteFindings(findings, record_);
     if (callees_.empty()) {
       record_.findings.Fail("missing_calls",
                             "--calls matches no function or scope; `xplainer ops --by module` and "

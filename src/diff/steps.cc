@@ -114,7 +114,7 @@ RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
   record.devices = devices;
   record.settings["devices"].insert(std::to_string(devices));
   record.settings["counted_steps"].insert(std::to_string(timing.periods_ps.size()));
-  record.findings.Add(capture.findings().list());
+  NoteFindings(capture.findings(), record);
   ReportMissingSteps(std::move(job.steps), record.findings);
   if (timing.periods_ps.empty() || record.findings.Has("no_steps")) {
     record.findings.Fail("missing_steps",

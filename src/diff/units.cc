@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/parallel.h"
+#include "job/folders.h"
 
 namespace xplainer::diff {
 namespace {
@@ -133,6 +134,14 @@ void UnitTable::Tally(const activity::Device& device, std::span<const TimeRange>
     timing.works.push_back({unit_of_site_[i],
                             static_cast<std::uint32_t>(first_device_ + site.device),
                             names_of_site_[i], ps, seen.executions});
+  }
+}
+
+void NoteFindings(const Findings& findings, RunRecord& record) {
+  for (Finding finding : findings.list()) {
+    if (finding.code == profile::kStaleRanks || finding.code == profile::kDoubtfulRanks)
+      finding.severity = Severity::kError;
+    record.findings.Add(std::move(finding));
   }
 }
 

@@ -54,4 +54,7 @@ class UnitTable {
 // Adds a host's hardware, versions and tracer settings.
 void NoteSettings(const activity::Activity& activity, RunRecord& record);
 
+// Adds those of its capture. A run whose ranks are in doubt is no measure of the job.
+void NoteFindings(const Findings& findings, RunRecord& record);
+
 }  // namespace xplainer::diff

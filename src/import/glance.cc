@@ -94,6 +94,11 @@ TraceGlance GlanceAtTrace(std::string_view head, std::string_view tail) {
       glance.of_xspace ||
       (!glance.of_pytorch && ValueAfter(head.substr(0, kNearBytes), "\"displayTimeUnit\"") == "ns");
   GlanceAtTimes(std::move(times_ns), glance);
+  constexpr std::string_view kStep = "\"ProfilerStep#";
+  ForEachPlaceOf(kStep, head, [&](std::string_view rest) {
+    const std::optional<std::int64_t> step = IntegerOf(ValueAfter(rest, kStep));
+    if (step && (!glance.first_step || step < glance.first_step)) glance.first_step = step;
+  });
   return glance;
 }
 
@@ -110,6 +115,13 @@ Collectives CollectivesIn(std::string_view text) {
     found[std::string(ValueAfter(args, "\"Process Group Name\""))].insert(std::move(collective));
   });
   return found;
+}
+
+bool MentionsCollectives(std::string_view text) {
+  static const RE2 sign(
+      R"re("Collective name"|"name":\s*"(?:[nrxh]ccl|gloo:|mpi:|_?c10d|record_param_comms))re",
+      RE2::Latin1);
+  return RE2::PartialMatch(text, sign);
 }
 
 std::string CollectiveNamed(std::string_view name) {

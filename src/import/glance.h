@@ -30,6 +30,7 @@ struct TraceGlance {
   // The extent of the events that were seen, on the trace's own clock.
   std::optional<std::int64_t> first_ns;
   std::int64_t last_ns = 0;
+  std::optional<std::int64_t> first_step;
 };
 
 // `head` and `tail` are parts of its text. The tail may be empty.
@@ -37,6 +38,9 @@ TraceGlance GlanceAtTrace(std::string_view head, std::string_view tail);
 
 // Those that some part of a trace's text states.
 Collectives CollectivesIn(std::string_view text);
+
+// Whether it has any sign of them. Gloo and older versions of PyTorch state only their names.
+bool MentionsCollectives(std::string_view text);
 
 // The kind of collective that an XLA op or a kernel of this name is, or nothing.
 std::string CollectiveNamed(std::string_view name);

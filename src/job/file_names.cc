@@ -1,11 +1,14 @@
 #include "job/file_names.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <ctime>
 #include <set>
 
+#include "base/strings.h"
 #include "base/time.h"
 #include "job/profile_file.h"
 
@@ -68,6 +71,8 @@ void AddProfiles(const fs::path& folder, const std::vector<fs::path>& files, Lis
   for (const fs::path& file : files) {
     if (IsNamedAsXSpace(file) || (IsNamedAsJson(file) && !xspaces.contains(XSpaceBeside(file))))
       listing.files.push_back(file);
+    if (file.extension() == ".tmp" && IsNamedAsJson(file.stem()))
+      listing.unfinished.push_back(file);
   }
 }
 
@@ -122,6 +127,30 @@ fs::path XSpaceBeside(const fs::path& trace) {
   return trace.parent_path() / (Stem(name) + ".xplane.pb");
 }
 
+std::string NamePattern(const fs::path& path) {
+  static const RE2 number(R"(\d+)", RE2::Latin1);
+  std::string name = WithoutCompression(path.filename());
+  RE2::GlobalReplace(&name, number, "#");
+  return name;
+}
+
+bool IsNamedAsTrace(const fs::path& file, const std::set<std::string>& patterns) {
+  static const RE2 rank(R"((?i)rank[-_]?#\.json)");
+  const std::string pattern = NamePattern(file);
+  return Contains(pattern, "trace.json") || patterns.contains(pattern) ||
+         (!patterns.empty() && RE2::FullMatch(pattern, rank));
+}
+
+std::int64_t WrittenNs(const fs::path& file, std::int64_t modified_ns) {
+  static const RE2 stamp(R"(\.(\d{13,19})\.)");
+  constexpr std::size_t kDigitsOfNs = 19;
+  if (std::string digits; RE2::PartialMatch(file.filename().string(), stamp, &digits)) {
+    digits.resize(kDigitsOfNs, '0');
+    if (const auto ns = ParseNumber<std::int64_t>(digits)) return ClampInstant(*ns);
+  }
+  return FolderStampNs(file.parent_path()).value_or(modified_ns);
+}
+
 std::optional<std::int64_t> FolderStampNs(const fs::path& folder) {
   std::tm stamp{};
   if (strptime(folder.filename().c_str(), "%Y_%m_%d_%H_%M_%S", &stamp) == nullptr)
@@ -166,6 +195,8 @@ std::vector<fs::path> FilesEndingIn(const fs::path& folder, std::string_view end
   });
   return files;
 }
+
+std::vector<fs::path> FoldersIn(const fs::path& folder) { return EntriesOf(folder).folders; }
 
 std::vector<fs::path> FoldersStampedNear(const fs::path& folder, std::int64_t near_ns) {
   const std::optional<std::int64_t> own_ns = FolderStampNs(folder);

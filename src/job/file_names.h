@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,14 @@ bool IsNamedAsXSpace(const std::filesystem::path& file);
 std::filesystem::path XSpaceBeside(const std::filesystem::path& trace);
 std::filesystem::path WithoutCompression(const std::filesystem::path& file);
 
+// Its name with "#" for each number, which is what the files or folders of repeats have in common.
+std::string NamePattern(const std::filesystem::path& path);
+// Whether it has a trace's ending, a rank's name, or one of the `patterns` of traces that were
+// found.
+bool IsNamedAsTrace(const std::filesystem::path& file, const std::set<std::string>& patterns);
+
+// The time in its name, else in its folder's, else the file's own.
+std::int64_t WrittenNs(const std::filesystem::path& file, std::int64_t modified_ns);
 // When a profiler made this folder, if it is named by a time.
 std::optional<std::int64_t> FolderStampNs(const std::filesystem::path& folder);
 std::int64_t ModifiedNs(const std::filesystem::path& path);
@@ -31,6 +40,8 @@ struct Listing {
   std::vector<std::filesystem::path> files;
   // Folders that a profiler made for a run, and that hold none of the files.
   std::vector<std::filesystem::path> empty_runs;
+  // Kineto writes NAME.json.tmp, and renames it once it is whole.
+  std::vector<std::filesystem::path> unfinished;
 };
 
 // The files in and under a folder whose names are those of profiles or of JSON.
@@ -39,6 +50,7 @@ Listing ListProfiles(const std::filesystem::path& folder);
 // The files directly in a folder that have this ending, compressed or not.
 std::vector<std::filesystem::path> FilesEndingIn(const std::filesystem::path& folder,
                                                  std::string_view ending);
+std::vector<std::filesystem::path> FoldersIn(const std::filesystem::path& folder);
 // The folders beside this one that are named by a time within `near_ns` of its own.
 std::vector<std::filesystem::path> FoldersStampedNear(const std::filesystem::path& folder,
                                                       std::int64_t near_ns);

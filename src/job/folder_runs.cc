@@ -1,6 +1,7 @@
 #include "job/folder_runs.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <map>
@@ -46,7 +47,7 @@ const RunFiles* NewestOf(const std::vector<const RunFiles*>& runs) {
 bool LacksRanks(const RunFiles& run) { return run.world_size() > std::ssize(run); }
 
 // Whether `other` is what remains of an earlier run, whose other files `run` has replaced.
-bool IsLeftover(const RunFiles& other, const RunFiles& run) {
+bool MayBeLeftover(const RunFiles& other, const RunFiles& run) {
   const ProfileFile& file = other.first();
   if (file.member != run.first().member || file.member == ProfileFile::Member::kOnlyProcess ||
       !other.IsOlderThan(run) || other.SharesProcessWith(run))
@@ -54,6 +55,7 @@ bool IsLeftover(const RunFiles& other, const RunFiles& run) {
   const bool beside = file.folder() == run.first().folder();
   if (file.member == ProfileFile::Member::kHost)
     return beside && !run.machines().contains(file.machine);
+  if (!IsKnownAsRank(other) && !IsKnownAsRank(run)) return false;
   return beside || (other.world_size() && other.world_size() != std::ssize(other));
 }
 
@@ -75,8 +77,21 @@ fs::path PathOf(const RunFiles& run, const std::vector<const RunFiles*>& among) 
   return shared ? first.parent_path() / Stem(first) : first.parent_path();
 }
 
-// Whether a capture into this folder began after the run's.
+bool IsFile(const fs::path& path) {
+  std::error_code missing;
+  return fs::is_regular_file(path, missing);
+}
+
+// Whether this file was begun after the run's, or is one that the run lacks.
+bool FileFailedAfter(const fs::path& file, const RunFiles& run) {
+  if (std::ranges::count(run.files(), file, &ProfileFile::path) > 0) return false;
+  return WrittenNs(file, ModifiedNs(file)) >=
+         run.written_ns() - (LacksRanks(run) ? kClocksApartNs : 0);
+}
+
+// Whether a capture into this folder or file began after the run's.
 bool FailedAfter(const fs::path& empty_run, const RunFiles& run) {
+  if (IsFile(empty_run)) return FileFailedAfter(empty_run, run);
   const std::optional<std::int64_t> stamp_ns = FolderStampNs(empty_run);
   // A rank whose own `xplainer run` began with the others is only missing.
   if (stamp_ns && LacksRanks(run) && run.time() && *stamp_ns <= run.time()->start_ns) return false;
@@ -86,6 +101,21 @@ bool FailedAfter(const fs::path& empty_run, const RunFiles& run) {
     return begun_ns > run.time()->start_ns;
   return begun_ns > run.written_ns() ||
          (begun_ns == run.written_ns() && empty_run > run.first().folder());
+}
+
+// Traces that were not written to their ends.
+std::vector<fs::path> FailedFiles(const std::vector<ProfileFile>& files,
+                                  std::vector<fs::path> unfinished) {
+  std::set<std::string> patterns;
+  for (const ProfileFile& file : files) {
+    if (!unfinished.empty() && file.is_trace) patterns.insert(NamePattern(file.path));
+  }
+  std::erase_if(unfinished,
+                [&](const fs::path& file) { return !IsNamedAsTrace(file.stem(), patterns); });
+  for (const ProfileFile& file : files) {
+    if (file.failed) unfinished.push_back(file.path);
+  }
+  return unfinished;
 }
 
 }  // namespace
@@ -105,6 +135,8 @@ FolderRuns::FolderRuns(const std::string& folder, const std::stop_token& stop)
                std::ranges::none_of(
                    files_, [&](const ProfileFile& file) { return IsWithin(file.path, each); });
       });
+  std::ranges::copy(FailedFiles(files_, std::move(listing.unfinished)),
+                    std::back_inserter(empty_runs_));
   Sifted sifted = SiftFound(files_);
   passed_over_ = std::move(sifted.passed_over);
   runs_ = GroupIntoRuns(sifted.kept);
@@ -115,6 +147,44 @@ FolderRuns::Runs FolderRuns::All() const {
   all.reserve(runs_.size());
   for (const RunFiles& run : runs_) all.push_back(&run);
   return all;
+}
+
+// One whose process has a later capture beside it is an earlier cycle.
+bool FolderRuns::IsLeftover(const RunFiles& other, const RunFiles& run) const {
+  return MayBeLeftover(other, run) && std::ranges::none_of(runs_, [&](const RunFiles& later) {
+           return other.IsOlderThan(later) && later.SharesProcessWith(other) &&
+                  later.first().folder() == other.first().folder();
+         });
+}
+
+// Folders that are numbered as those of whole runs are, and hold no profile.
+void FolderRuns::ReportFailedRepeats(Findings& findings) const {
+  // Often only one process of a job is profiled, while each has a folder for its logs.
+  static const RE2 of_process("(?i)rank|node|host|worker|proc|task|gpu");
+  const auto top_of = [&](const fs::path& path) {
+    return *path.lexically_relative(folder_).begin();
+  };
+  std::set<fs::path> filled;
+  for (const ProfileFile& file : files_) filled.insert(top_of(file.path));
+  std::set<std::string> patterns;
+  for (const RunFiles& run : runs_) {
+    const std::vector<const ProfileFile*> files = run.files();
+    const fs::path top = top_of(files.front()->path);
+    if (top == top_of(files.back()->path) && !RE2::PartialMatch(top.string(), of_process))
+      patterns.insert(NamePattern(top));
+  }
+  std::vector<std::string> failed;
+  std::error_code ignored;
+  for (const fs::path& inner : FoldersIn(folder_)) {
+    if (!filled.contains(inner.filename()) && patterns.contains(NamePattern(inner)) &&
+        LogFolderOf(inner) == inner && !fs::is_symlink(inner, ignored))
+      failed.push_back(inner.string());
+  }
+  if (failed.empty()) return;
+  findings.Fail(std::string(kEmptyRun),
+                fmt::format("there is no profile in {}, unlike in the repeats beside it, so a "
+                            "capture failed or has not ended; capture again, or remove that folder",
+                            Listed(failed)));
 }
 
 bool FolderRuns::HoldsProfilesItself() const {
@@ -163,7 +233,7 @@ void FolderRuns::ReportLeftOut(const RunFiles& run, Findings& findings) const {
       stale.push_back(file->path.lexically_relative(folder_).string());
   }
   if (!stale.empty()) {
-    findings.Warn("stale_ranks",
+    findings.Warn(std::string(kStaleRanks),
                   fmt::format("left out, as captured in an earlier run than the others: {}; if "
                               "only a clock is wrong, give all the files by name",
                               Listed(stale)));
@@ -205,8 +275,9 @@ std::vector<FolderRuns::Repeat> FolderRuns::Repeats() const {
     for (const fs::path& log_folder : LogFoldersOf(run)) runs_of[log_folder].push_back(&run);
   }
   for (const fs::path& empty : empty_runs_) {
-    empty_runs_of[LogFolderOf(empty)].push_back(empty);
-    if (empty.parent_path().filename() == "profile") runs_of[LogFolderOf(empty)];
+    const fs::path log_folder = LogFolderOf(IsFile(empty) ? empty.parent_path() : empty);
+    empty_runs_of[log_folder].push_back(empty);
+    if (IsFile(empty) || empty.parent_path().filename() == "profile") runs_of[log_folder];
   }
   std::set<const RunFiles*> outdated;
   for (const auto& [log_folder, runs] : runs_of) {
@@ -229,10 +300,12 @@ std::vector<FolderRuns::Repeat> FolderRuns::Repeats() const {
       ReportChoice(*run, own, runs_of[own], empty_runs_of[own], repeat.findings);
     ReportLeftOut(*run, repeat.findings);
   }
-  if (repeats.size() > 1 && !HoldsProfilesItself()) return repeats;
-  Repeat only{folder_};
-  only.run = &Choose(std::nullopt, only.findings);
-  return {std::move(only)};
+  if (repeats.size() <= 1 || HoldsProfilesItself()) {
+    repeats.assign(1, Repeat{folder_});
+    repeats.front().run = &Choose(std::nullopt, repeats.front().findings);
+  }
+  if (!HoldsProfilesItself()) ReportFailedRepeats(repeats.back().findings);
+  return repeats;
 }
 
 }  // namespace xplainer::profile

@@ -40,11 +40,14 @@ class FolderRuns {
   void ReportChoice(const RunFiles& run, const std::filesystem::path& folder, const Runs& among,
                     const std::vector<std::filesystem::path>& empty_runs, Findings& findings) const;
   void ReportLeftOut(const RunFiles& run, Findings& findings) const;
+  void ReportFailedRepeats(Findings& findings) const;
+  bool IsLeftover(const RunFiles& other, const RunFiles& run) const;
   Runs All() const;
   bool HoldsProfilesItself() const;
   const RunFiles& Newest() const;
 
   std::filesystem::path folder_;
+  // The folders and the files of captures that failed.
   std::vector<std::filesystem::path> empty_runs_;
   std::vector<ProfileFile> files_;
   std::vector<const ProfileFile*> passed_over_;

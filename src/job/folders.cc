@@ -63,14 +63,17 @@ void ReportSplitRun(const RunFiles& run, const std::vector<const ProfileFile*>& 
 void ReportMissingRanks(const std::vector<const ProfileFile*>& files, Findings& findings) {
   constexpr std::size_t kMostNamed = 8;
   std::int64_t world_size = 0;
-  for (const ProfileFile* file : files) {
-    if (!file->rank) return;
-    world_size = std::max(world_size, file->world_size.value_or(0));
-  }
   std::set<std::int64_t> ranks;
   for (const ProfileFile* file : files) {
-    if (*file->rank >= 0 && *file->rank < world_size) ranks.insert(*file->rank);
+    if (!file->rank && file->merged_ranks.empty()) return;
+    if (file->rank) ranks.insert(*file->rank);
+    world_size = std::max(world_size, file->world_size.value_or(0));
+    for (const auto& [rank, of_world_size] : file->merged_ranks) {
+      ranks.insert(rank);
+      world_size = std::max(world_size, of_world_size);
+    }
   }
+  std::erase_if(ranks, [&](std::int64_t rank) { return rank < 0 || rank >= world_size; });
   std::vector<std::string> missing;
   for (std::int64_t rank = 0; rank < world_size && missing.size() < kMostNamed; ++rank) {
     if (!ranks.contains(rank)) missing.push_back(fmt::format("rank{}", rank));
@@ -85,14 +88,30 @@ void ReportMissingRanks(const std::vector<const ProfileFile*>& files, Findings& 
                   Listed(missing, kMostNamed), more > 0 ? fmt::format(" and {} more", more) : ""));
 }
 
+void ReportDoubtfulRanks(const std::vector<const ProfileFile*>& files, Given given,
+                         Findings& findings) {
+  std::vector<std::string> early;
+  for (const ProfileFile* file : DoubtfulRanks(files, given)) early.push_back(file->path.string());
+  if (early.empty()) return;
+  findings.Warn(
+      std::string(kDoubtfulRanks),
+      fmt::format("{} ended before the other ranks began, {}", Listed(early),
+                  given == Given::kByName
+                      ? "on one machine, so these are not all of one capture"
+                      : "as what is left from an earlier run does; if only a clock is wrong, give "
+                        "all the files by name"));
+}
+
 // Some runs that are read as one job, with the files that were named beside them.
 void ReportLacks(const std::vector<const RunFiles*>& runs, const std::vector<ProfileFile>& named,
-                 Findings& findings) {
+                 Given given, Findings& findings) {
   std::vector<const ProfileFile*> files;
   for (const RunFiles* run : runs) std::ranges::copy(run->files(), std::back_inserter(files));
+  ReportDoubtfulRanks(files, given, findings);
   for (const ProfileFile& file : named) files.push_back(&file);
   for (const RunFiles* run : runs) ReportSplitRun(*run, files, findings);
-  if (!runs.empty()) ReportMissingRanks(files, findings);
+  const auto is_merge = [](const ProfileFile& file) { return file.merged_ranks.size() > 1; };
+  if (!runs.empty() || std::ranges::any_of(named, is_merge)) ReportMissingRanks(files, findings);
 }
 
 // A pattern such as RUN/* can give each host twice.
@@ -133,6 +152,15 @@ struct GivenRun {
   bool of_folder = true;
 };
 
+// Two captures never begin in the same nanosecond, so only copies are read to their ends.
+bool IsCopyOf(const RunFiles& run, const RunFiles& other) {
+  std::error_code missing;
+  return run.time() && other.time() && run.time()->start_ns == other.time()->start_ns &&
+         fs::canonical(run.first().path, missing) != fs::canonical(other.first().path, missing) &&
+         std::ranges::equal(run.files(), other.files(),
+                            [](const auto* a, const auto* b) { return HaveSameBytes(*a, *b); });
+}
+
 class GivenRuns {
  public:
   void AddFolder(const Input& folder, const std::optional<std::string>& name,
@@ -162,20 +190,44 @@ class GivenRuns {
 
   void Add(const Input& input) { given_.push_back({input}); }
 
+  // As repeats, they would hide the spread between runs.
+  void DropCopies() {
+    std::vector<GivenRun> kept;
+    for (GivenRun& given : given_) {
+      const auto original = std::ranges::find_if(kept, [&](const GivenRun& other) {
+        return given.run != nullptr && other.run != nullptr && IsCopyOf(*given.run, *other.run);
+      });
+      if (original == kept.end()) {
+        kept.push_back(std::move(given));
+        continue;
+      }
+      original->findings.Add(given.findings.list());
+      original->findings.Info("repeated_input",
+                              fmt::format("{} is a copy of {}, so it counts once", given.input.path,
+                                          original->input.path));
+    }
+    given_ = std::move(kept);
+  }
+
   std::vector<Input> AsInputs(bool join_ranks) const {
     std::vector<const RunFiles*> runs;
     runs.reserve(given_.size());
     for (const GivenRun& given : given_) runs.push_back(join_ranks ? given.run : nullptr);
+    const bool by_name = std::ranges::none_of(
+        given_, [](const GivenRun& each) { return each.run != nullptr && each.of_folder; });
+    const Given given = by_name ? Given::kByName : Given::kInFolders;
     std::vector<Input> inputs;
-    for (const std::vector<std::size_t>& places : GroupRanks(runs))
-      inputs.push_back(Joined(places));
+    for (const std::vector<std::size_t>& places : GroupRanks(runs, given))
+      inputs.push_back(Joined(places, given));
     return inputs;
   }
 
  private:
-  Input Joined(const std::vector<std::size_t>& places) const {
+  Input Joined(const std::vector<std::size_t>& places, Given given) const {
     const GivenRun& first = given_[places.front()];
-    if (first.run == nullptr || (places.size() == 1 && !first.of_folder)) return first.input;
+    if (first.run == nullptr ||
+        (places.size() == 1 && !first.of_folder && first.findings.list().empty()))
+      return first.input;
     FoundRun found;
     std::vector<const RunFiles*> runs;
     for (const std::size_t place : places) {
@@ -184,7 +236,7 @@ class GivenRuns {
       found.findings.Add(given_[place].findings.list());
     }
     DropRepeats(found.files, found.findings);
-    ReportLacks(runs, {}, found.findings);
+    ReportLacks(runs, {}, given, found.findings);
     return {first.input.path, nullptr,
             std::make_shared<const HeldJob>(HeldJob{Job({}, {}), std::move(found)})};
   }
@@ -218,10 +270,10 @@ std::vector<Input> FindProfiles(const std::vector<Input>& inputs,
     }
   }
   DropRepeats(files, findings);
-  const bool may_be_twins = named.size() > 1 && std::ranges::any_of(named, IsNamedAsXSpace);
-  if (!may_be_twins && chosen.empty()) return files;
+  // An XSpace may be a merge, or the twin of another file.
+  if (chosen.empty() && std::ranges::none_of(named, IsNamedAsXSpace)) return files;
   std::vector<ProfileFile> identified = Identify(named, stop);
-  ReportLacks(chosen, identified, findings);
+  ReportLacks(chosen, identified, Given::kInFolders, findings);
   DropTwins(std::move(identified), files, findings);
   return files;
 }
@@ -238,6 +290,7 @@ std::vector<Input> EachRun(const std::vector<Input>& inputs, const std::optional
       given.Add(input);
     }
   }
+  given.DropCopies();
   return given.AsInputs(inputs.size() > 1);
 }
 

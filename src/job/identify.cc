@@ -9,6 +9,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "base/parallel.h"
 #include "base/source.h"
@@ -95,11 +96,24 @@ bool StatesWallClock(const imports::TraceGlance& trace) {
   return trace.first_ns && imports::WallClockNs(trace.base_ns.value_or(0), *trace.first_ns);
 }
 
+// Whether this start of a file that is no trace may be all that was written of one.
+bool IsStub(std::string_view head) {
+  if (head.size() >= kShortTextBytes && head.find_first_not_of('\0') != std::string_view::npos)
+    return false;
+  const std::string whole = WithoutZeros(std::string(head));
+  const std::string_view text = Trim(whole);
+  return text.find_first_not_of("{}[] \t\r\n") == std::string_view::npos ||
+         (text.starts_with('{') && std::ranges::count(text, '{') > std::ranges::count(text, '}'));
+}
+
 void GlanceAtTraceFile(std::string_view stored, bool to_the_end, const std::stop_token& stop,
                        Glanced& glanced) {
   std::string head = StartOf(stored, kShortPackedBytes, kShortTextBytes);
   if (!imports::ReachesEvents(head)) head = LongStartOf(stored);
-  if (!imports::IsTrace(head)) return;
+  if (!imports::IsTrace(head)) {
+    glanced.file.failed = IsStub(head);
+    return;
+  }
   glanced.is_profile = true;
   glanced.file.fingerprint = imports::FingerprintOf(head);
   head = WithoutZeros(std::move(head));
@@ -131,21 +145,11 @@ void GlanceAtPackedSpace(std::string_view stored, bool to_the_end, const std::st
   if (tail) GlanceAtEndOfSpace(*tail, glanced.file);
 }
 
-std::int64_t WrittenNs(const ProfileFile& file) {
-  static const RE2 stamp(R"(\.(\d{13,19})\.)");
-  constexpr std::size_t kDigitsOfNs = 19;
-  if (std::string digits; RE2::PartialMatch(file.path.filename().string(), stamp, &digits)) {
-    digits.resize(kDigitsOfNs, '0');
-    if (const auto ns = ParseNumber<std::int64_t>(digits)) return ClampInstant(*ns);
-  }
-  return FolderStampNs(file.folder()).value_or(file.modified_ns);
-}
-
 Glanced GlanceAt(const fs::path& path, bool to_the_end, const std::stop_token& stop) {
   CheckStop(stop);
   Glanced glanced{{.path = path, .is_trace = IsNamedAsJson(path), .modified_ns = ModifiedNs(path)}};
   ProfileFile& file = glanced.file;
-  file.written_ns = WrittenNs(file);
+  file.written_ns = WrittenNs(path, file.modified_ns);
   const std::unique_ptr<const Source> source = OpenToGlance(path);
   const std::string_view stored = source ? source->bytes() : "";
   if (file.is_trace) {
@@ -186,7 +190,7 @@ bool AreOneCapture(const std::vector<Glanced*>& untimed, std::size_t profiles) {
   std::set<std::optional<std::int64_t>> ranks;
   for (const Glanced* each : untimed) ranks.insert(each->trace.rank);
   const std::vector<std::int64_t> starts_ns = SortedStartsNs(untimed);
-  return ranks.size() == profiles && starts_ns.back() - starts_ns.front() <= kClocksApartNs;
+  return ranks.size() == profiles && starts_ns.back() - starts_ns.front() <= kStartsApartNs;
 }
 
 // Kineto rounds its base down to a quarter of a year, so one file's base tells that of another
@@ -233,6 +237,47 @@ void SeeTailsOfTraces(std::vector<Glanced>& all, const std::stop_token& stop) {
   if (!untimed.empty() && !AreOneCapture(untimed, all.size())) SeeBaseInTail(untimed, stop);
 }
 
+// Ranks that began well before the others are of their job only if they went on for long enough.
+void SeeEndsOfEarlyRanks(std::vector<Glanced>& all, const std::stop_token& stop) {
+  std::multimap<Sum, Glanced*> by_start_ns;
+  for (Glanced& each : all) {
+    if (each.trace.rank && StatesWallClock(each.trace))
+      by_start_ns.emplace(Sum{each.trace.base_ns.value_or(0)} + *each.trace.first_ns, &each);
+  }
+  std::vector<Glanced*> early;
+  std::map<std::int64_t, Glanced*> together;
+  Sum last_ns = 0;
+  for (const auto& [start_ns, each] : by_start_ns) {
+    if (start_ns - last_ns > kStartsApartNs) {
+      const bool may_join =
+          start_ns - last_ns <= kClocksApartNs && !together.contains(*each->trace.rank);
+      for (const auto& [rank, earlier] : std::exchange(together, {})) {
+        if (may_join && earlier->tail_unseen) early.push_back(earlier);
+      }
+    }
+    together[*each->trace.rank] = each;
+    last_ns = start_ns;
+  }
+  ParallelFor(early.size(), [&](std::size_t i) {
+    Glanced whole = GlanceAt(early[i]->file.path, true, stop);
+    early[i]->file.wanted_whole = whole.file.wanted_whole;
+    if (!whole.tail_unseen) *early[i] = std::move(whole);
+  });
+}
+
+// A stub is a failed capture where its name is like a trace's, or is a rank's.
+void KeepFailedTraces(std::vector<Glanced>& all) {
+  const auto is_stub = [](const Glanced& each) { return each.file.failed && !each.is_profile; };
+  if (std::ranges::none_of(all, is_stub)) return;
+  std::set<std::string> patterns;
+  for (const Glanced& each : all) {
+    if (each.trace.of_pytorch) patterns.insert(NamePattern(each.file.path));
+  }
+  for (Glanced& each : all) {
+    if (is_stub(each)) each.is_profile = IsNamedAsTrace(each.file.path, patterns);
+  }
+}
+
 // No profiler compresses an XSpace. Where a user has done so to whole runs, their folders tell them
 // apart. The end of any other is worth a pass.
 void SeeTailsOfSpaces(std::vector<Glanced>& all, const std::stop_token& stop) {
@@ -264,10 +309,12 @@ void TakeFromTrace(const Glanced& glanced, ProfileFile& file) {
   file.rank = trace.rank;
   file.world_size = trace.world_size;
   file.machine = trace.machine;
-  if (!StatesWallClock(trace)) return;
+  file.first_step = trace.first_step;
+  if (!trace.first_ns) return;
   const Sum base_ns = trace.base_ns.value_or(0);
-  file.time = {ClampInstant(base_ns + *trace.first_ns), ClampInstant(base_ns + trace.last_ns),
-               trace.of_pytorch && !glanced.tail_unseen};
+  (StatesWallClock(trace) ? file.time : file.own_time) = {ClampInstant(base_ns + *trace.first_ns),
+                                                          ClampInstant(base_ns + trace.last_ns),
+                                                          trace.of_pytorch && !glanced.tail_unseen};
 }
 
 // Where the file itself has no rank.
@@ -277,6 +324,7 @@ void TakeFromNames(ProfileFile& file) {
   static const RE2 replica(R"((?i)(?:^|[-_])dp-?(\d+))");
   const std::string stem = Stem(file.path);
   const bool of_host = file.member == ProfileFile::Member::kHost;
+  file.ranked_by_name = !file.rank && !of_host;
   std::int64_t rank = 0;
   if (!file.rank && (of_host ? (file.converted && !file.hosts.empty() &&
                                 RE2::FullMatch(file.hosts.front(), rank_alone, &rank)) ||
@@ -294,8 +342,10 @@ void TakeFromNames(ProfileFile& file) {
 std::vector<ProfileFile> Identify(const std::vector<fs::path>& paths, const std::stop_token& stop) {
   std::vector<Glanced> all(paths.size());
   ParallelFor(paths.size(), [&](std::size_t i) { all[i] = GlanceAt(paths[i], false, stop); });
+  KeepFailedTraces(all);
   std::erase_if(all, [](const Glanced& each) { return !each.is_profile; });
   SeeTailsOfTraces(all, stop);
+  SeeEndsOfEarlyRanks(all, stop);
   SeeTailsOfSpaces(all, stop);
   std::vector<ProfileFile> files;
   for (Glanced& each : all) {
@@ -323,6 +373,27 @@ const imports::Collectives& CollectivesOf(const ProfileFile& file) {
     file.wanted_whole = file.wanted_whole || !file.collectives;
   }
   return file.collectives ? *file.collectives : file.collectives.emplace();
+}
+
+ProfileFile::Communicates CommunicationOf(const ProfileFile& file) {
+  using enum ProfileFile::Communicates;
+  if (file.communicates) return *file.communicates;
+  if (!file.is_trace) return CollectivesOf(file).empty() ? kUnseen : kYes;
+  const std::unique_ptr<const Source> source = OpenToGlance(file.path);
+  const std::string_view stored = source ? source->bytes() : "";
+  const bool packed = DetectCompression(stored) != Compression::kNone;
+  std::string text = LongStartOf(packed ? stored : stored.substr(0, kLongPackedBytes));
+  const bool whole = stored.size() <= kLongPackedBytes && text.size() < imports::kHeadBytes;
+  if (!packed && !whole) text += TailOf(stored, {}).value_or("");
+  const auto otherwise = whole ? kNo : kUnseen;
+  return file.communicates.emplace(
+      imports::MentionsCollectives(WithoutZeros(std::move(text))) ? kYes : otherwise);
+}
+
+bool HaveSameBytes(const ProfileFile& a, const ProfileFile& b) {
+  const std::unique_ptr<const Source> one = OpenToGlance(a.path);
+  const std::unique_ptr<const Source> other = OpenToGlance(b.path);
+  return one && other && one->bytes() == other->bytes();
 }
 
 std::pair<std::size_t, std::size_t> BytesToIdentify(const fs::path& path) {

@@ -18,8 +18,13 @@ std::vector<ProfileFile> Identify(const std::vector<std::filesystem::path>& path
 
 // Reads further into the file, once.
 const imports::Collectives& CollectivesOf(const ProfileFile& file);
+// Whether it has any, as far as its ends show.
+ProfileFile::Communicates CommunicationOf(const ProfileFile& file);
 
 // How many bytes of a file's start, and of its end, Identify needs.
 std::pair<std::size_t, std::size_t> BytesToIdentify(const std::filesystem::path& path);
+
+// Reads both whole, unless they differ early.
+bool HaveSameBytes(const ProfileFile& a, const ProfileFile& b);
 
 }  // namespace xplainer::profile

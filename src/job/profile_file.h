@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,13 +40,18 @@ struct ProfileFile {
   };
   // What tells the processes of its job apart.
   enum class Member : std::uint8_t { kRank, kHost, kOnlyProcess };
+  enum class Communicates : std::uint8_t { kYes, kNo, kUnseen };
 
   std::filesystem::path path;
   bool is_trace = false;
   Origin origin = Origin::kProfiler;
   Member member = Member::kHost;
   std::optional<std::int64_t> rank;
+  // Only a name says that it is one of several, and "lora_rank8" does not mean that.
+  bool ranked_by_name = false;
   std::optional<std::int64_t> world_size;
+  // The ranks in a converted or merged profile, each with its world size.
+  std::map<std::int64_t, std::int64_t> merged_ranks;
   // Each replica of a server counts its ranks from 0.
   std::string replica;
   // Empty if it does not say.
@@ -55,6 +61,11 @@ struct ProfileFile {
   // Of an XSpace, those with any line.
   int gpus = 0;
   std::optional<WallTime> time;
+  // Of a trace without a wall clock, on its own clock.
+  std::optional<WallTime> own_time;
+  std::optional<std::int64_t> first_step;
+  // It is named as a trace is, but is empty or ends before its events.
+  bool failed = false;
   // Of a trace, or of the trace that it was converted from.
   std::optional<std::int64_t> fingerprint;
   bool converted = false;
@@ -64,6 +75,7 @@ struct ProfileFile {
 
   // These are filled only when they decide something.
   mutable std::optional<imports::Collectives> collectives;
+  mutable std::optional<Communicates> communicates;
   // More of it was asked for than could be read, as of a remote file that is only sketched.
   mutable bool wanted_whole = false;
 

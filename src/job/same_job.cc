@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <span>
 #include <tuple>
@@ -14,9 +15,12 @@ namespace {
 
 using Member = ProfileFile::Member;
 using RunList = std::vector<RunFiles>;
+using Communicates = ProfileFile::Communicates;
 
-// How far a rank can be behind the others of its machine, where no skew adds to it.
+// How far a rank can be behind the others of its machine, where no collective keeps them in step.
 constexpr std::int64_t kHeldUpNs = 20 * kNsPerSecond;
+// Where all the other ranks' clocks agree, they are synchronised, and to far better than this.
+constexpr std::int64_t kSynchronisedNs = kNsPerSecond;
 
 enum class Place : std::uint8_t { kOneFolder, kSeveralFolders };
 
@@ -31,15 +35,52 @@ bool Intersect(const Set& a, const Set& b) {
   return std::ranges::any_of(few, [&](const auto& each) { return many.contains(each); });
 }
 
-bool OnOneMachine(const RunFiles& a, const RunFiles& b) {
-  return a.machines().size() == 1 && a.machines() == b.machines();
+WallTime Spanning(const WallTime& a, const WallTime& b) {
+  return {std::min(a.start_ns, b.start_ns), std::max(a.stop_ns, b.stop_ns), a.ends && b.ends};
 }
 
-// On one clock, one had ended before the other began.
-bool TookTurns(const RunFiles& a, const RunFiles& b) {
-  return OnOneMachine(a, b) && a.time() && b.time() && a.time()->ends && b.time()->ends &&
-         a.time()->GapNs(*b.time()) > 0;
+// Whether one had ended before the other began, if their clocks agree.
+bool AreApart(const WallTime& a, const WallTime& b) {
+  return a.GapNs(b) > ((a.start_ns < b.start_ns ? a : b).ends ? 0 : kStartsApartNs);
 }
+
+bool AreApart(const RunFiles& a, const RunFiles& b) {
+  return a.time() && b.time() && AreApart(*a.time(), *b.time());
+}
+
+// The longest time from the end of one to the start of the other on a machine that both are of,
+// where no skew adds to it. 0 if they overlap, or if that is not known.
+std::int64_t PauseNs(const RunFiles& a, const RunFiles& b) {
+  if (a.machine_times().size() > b.machine_times().size()) return PauseNs(b, a);
+  std::int64_t pause_ns = 0;
+  for (const auto& [machine, time] : a.machine_times()) {
+    const auto other = b.machine_times().find(machine);
+    if (other != b.machine_times().end() &&
+        (time.start_ns < other->second.start_ns ? time : other->second).ends)
+      pause_ns = std::max(pause_ns, time.GapNs(other->second));
+  }
+  return pause_ns;
+}
+
+bool TookTurns(const RunFiles& a, const RunFiles& b) { return PauseNs(a, b) > 0; }
+
+// Ranks that wait for each other in collectives run at the same time.
+bool MayWaitForEachOther(const RunFiles& a, const RunFiles& b) {
+  return CommunicationOf(a.first()) != Communicates::kNo ||
+         CommunicationOf(b.first()) != Communicates::kNo;
+}
+
+bool StepsDiffer(const RunFiles& a, const RunFiles& b) {
+  return a.first().first_step && b.first().first_step &&
+         a.first().first_step != b.first().first_step;
+}
+
+// The more, the surer it is that two are of the same profiling cycle.
+int Fit(const RunFiles& a, const RunFiles& b) {
+  const bool overlap = !a.time() || !b.time() || a.time()->GapNs(*b.time()) <= 0;
+  return (StepsDiffer(a, b) ? 0 : 2) + (overlap ? 1 : 0);
+}
+constexpr int kBestFit = 3;
 
 enum class Match : std::uint8_t { kUnknown, kSame, kOther };
 
@@ -56,10 +97,21 @@ Match CompareCollectives(const RunFiles& a, const RunFiles& b) {
   return match;
 }
 
+bool NamesMeanRanks(const RunFiles& a, const RunFiles& b) {
+  const ProfileFile& one = a.first();
+  const ProfileFile& other = b.first();
+  if (one.failed || other.failed) return true;
+  if (a.time() && b.time() && !AreApart(a, b)) return true;
+  if (one.own_time && other.own_time && !AreApart(*one.own_time, *other.own_time)) return true;
+  return IsKnownAsRank(a) && IsKnownAsRank(b);
+}
+
 bool AreRanksOfOneJob(const RunFiles& a, const RunFiles& b) {
   if (a.SharesProcessWith(b)) return false;
   if (a.world_size() && b.world_size() && a.world_size() != b.world_size()) return false;
-  if (a.time() && b.time()) return !TookTurns(a, b) || a.time()->GapNs(*b.time()) <= kHeldUpNs;
+  if (!NamesMeanRanks(a, b)) return false;
+  if (TookTurns(a, b) && (PauseNs(a, b) > kHeldUpNs || MayWaitForEachOther(a, b))) return false;
+  if (a.time() && b.time()) return !AreApart(a, b) || !StepsDiffer(a, b);
   return a.first().is_trace != b.first().is_trace || CompareCollectives(a, b) != Match::kOther;
 }
 
@@ -100,34 +152,48 @@ void SortNewestFirst(RunList& runs) {
   });
 }
 
+bool HasBetterPartner(const RunFiles& run, const RunFiles& partner, const RunList& others,
+                      Place place) {
+  const int fit = Fit(run, partner);
+  return fit < kBestFit && std::ranges::any_of(
+                               others,
+                               [&](const RunFiles& other) {
+                                 return Fit(run, other) > fit && AreOneJob(other, run, place);
+                               });
+}
+
 // If every part has as many captures, each one's newest go together, and so on. That holds even
-// where clocks are further apart than profiling cycles.
+// where clocks are further apart than profiling cycles, unless overlaps or steps say otherwise.
 std::optional<RunList> JoinInOrder(const std::vector<RunList>& parts, Place place) {
   RunList joined = parts.front();
   for (const RunList& part : std::span(parts).subspan(1)) {
     if (part.size() != joined.size()) return std::nullopt;
     for (std::size_t i = 0; i < part.size(); ++i) {
-      if (TookTurns(joined[i], part[i]) || !AreOneJob(joined[i], part[i], place))
+      if (TookTurns(joined[i], part[i]) || !AreOneJob(joined[i], part[i], place) ||
+          HasBetterPartner(part[i], joined[i], joined, place))
         return std::nullopt;
-      joined[i].Absorb(part[i]);
     }
+    for (std::size_t i = 0; i < part.size(); ++i) joined[i].Absorb(part[i]);
   }
   return joined;
 }
 
-// Of the runs that began up to `reach_ns` later, the nearest that `run` is of. `later` is newest
+using Joins = std::function<bool(const RunFiles&, const RunFiles&)>;
+
+// Of the runs that began up to `reach_ns` later, the nearest that `run` joins. `later` is newest
 // first.
-RunFiles* NearestOfItsJob(const RunFiles& run, RunList& later, std::int64_t reach_ns, Place place) {
+RunFiles* NearestOfItsJob(const RunFiles& run, RunList& later, std::int64_t reach_ns,
+                          const Joins& joins) {
   for (auto other = later.rbegin(); other != later.rend(); ++other) {
     if (other->time()->start_ns - run.time()->start_ns > reach_ns) break;
     if (other->time()->start_ns - run.time()->stop_ns > kClocksApartNs) break;
-    if (AreOneJob(*other, run, place)) return &*other;
+    if (joins(*other, run)) return &*other;
   }
   return nullptr;
 }
 
 // The nearest in time are joined first, so that a rank which missed a cycle takes no other's place.
-RunList JoinByTime(RunList runs, Place place) {
+RunList JoinNearest(RunList runs, const Joins& joins) {
   constexpr std::int64_t kFirstReachNs = 1'000'000;
   for (std::int64_t reach_ns = kFirstReachNs; runs.size() > 1; reach_ns *= 2) {
     const bool last = reach_ns > kClocksApartNs;
@@ -135,13 +201,42 @@ RunList JoinByTime(RunList runs, Place place) {
     RunList kept;
     for (RunFiles& run : runs) {
       RunFiles* job = NearestOfItsJob(
-          run, kept, last ? std::numeric_limits<std::int64_t>::max() : reach_ns, place);
+          run, kept, last ? std::numeric_limits<std::int64_t>::max() : reach_ns, joins);
       job != nullptr ? job->Absorb(run) : kept.push_back(std::move(run));
     }
     runs = std::move(kept);
     if (last) break;
   }
   return runs;
+}
+
+// Those that overlap are joined first. Ranks that do so in one capture have no skew in another.
+RunList JoinByTime(RunList runs, Place place) {
+  const RunList overlapping = JoinNearest(std::move(runs), [&](const auto& a, const auto& b) {
+    return !AreApart(a, b) && !StepsDiffer(a, b) && AreOneJob(a, b, place);
+  });
+  const auto clocks_agree = [&](const RunFiles& a, const RunFiles& b) {
+    return std::ranges::any_of(overlapping, [&](const RunFiles& run) {
+      return run.SharesProcessWith(a) && run.SharesProcessWith(b);
+    });
+  };
+  return JoinNearest(overlapping, [&](const RunFiles& a, const RunFiles& b) {
+    return AreOneJob(a, b, place) &&
+           (a.first().member != Member::kRank || !AreApart(a, b) || !clocks_agree(a, b));
+  });
+}
+
+// The runs as one, if each has other ranks of one world, and they lie together or are all of it.
+RunList JoinAsNamed(RunList runs, Place place) {
+  RunFiles job = runs.front();
+  for (const RunFiles& run : std::span(runs).subspan(1)) {
+    if (run.world_size() != job.world_size() || job.SharesProcessWith(run) || !IsKnownAsRank(job) ||
+        !IsKnownAsRank(run))
+      return runs;
+    job.Absorb(run);
+  }
+  if (place != Place::kOneFolder && job.world_size() != std::ssize(job)) return runs;
+  return {std::move(job)};
 }
 
 // Each part is newest first, and so is the result.
@@ -177,7 +272,7 @@ RunList RunsOfOneFolder(const std::vector<const ProfileFile*>& files) {
 }
 
 // The files' paths have their first `shared` characters in common, up to a slash.
-RunList RunsOfTree(const std::vector<const ProfileFile*>& files, std::size_t shared) {
+RunList RunsOfTree(const std::vector<const ProfileFile*>& files, std::size_t shared, Given given) {
   std::vector<const ProfileFile*> own;
   std::map<std::string_view, std::vector<const ProfileFile*>> by_folder;
   for (const ProfileFile* file : files) {
@@ -186,10 +281,43 @@ RunList RunsOfTree(const std::vector<const ProfileFile*>& files, std::size_t sha
     (slash == std::string_view::npos ? own : by_folder[rest.substr(0, slash)]).push_back(file);
   }
   std::vector<RunList> parts;
-  if (!own.empty()) parts.push_back(RunsOfOneFolder(own));
+  const auto as_given = [&](RunList runs, Place place) {
+    return given == Given::kByName ? JoinAsNamed(std::move(runs), place) : std::move(runs);
+  };
+  if (!own.empty()) parts.push_back(as_given(RunsOfOneFolder(own), Place::kOneFolder));
   for (const auto& [name, inner] : by_folder)
-    parts.push_back(RunsOfTree(inner, shared + name.size() + 1));
-  return JoinParts(std::move(parts), Place::kSeveralFolders);
+    parts.push_back(RunsOfTree(inner, shared + name.size() + 1, given));
+  return as_given(JoinParts(std::move(parts), Place::kSeveralFolders), Place::kSeveralFolders);
+}
+
+// Of files in the order of their starts, how many ended before the rest began, by more than skew
+// usually explains.
+std::size_t CountEarly(const std::vector<const ProfileFile*>& files) {
+  std::vector<std::pair<std::size_t, std::int64_t>> gaps_ns;
+  WallTime so_far = *files.front()->time;
+  for (std::size_t i = 1; i < files.size(); ++i) {
+    const WallTime& time = *files[i]->time;
+    if (AreApart(so_far, time)) gaps_ns.emplace_back(i, so_far.GapNs(time));
+    so_far = Spanning(so_far, time);
+  }
+  std::size_t early = 0;
+  for (const auto& [place, gap_ns] : gaps_ns) {
+    const bool lone =
+        gaps_ns.size() == 1 && files.size() > 2 && (place == 1 || place == files.size() - 1);
+    if (gap_ns > (lone ? kSynchronisedNs : kStartsApartNs)) early = place;
+  }
+  return early;
+}
+
+// Likewise, but only those before a pause on one machine, which no wrong clock explains.
+std::size_t CountBeforePause(const std::vector<const ProfileFile*>& files) {
+  RunFiles so_far(*files.front());
+  for (std::size_t i = 1; i < files.size(); ++i) {
+    const RunFiles next(*files[i]);
+    if (TookTurns(so_far, next) && MayWaitForEachOther(so_far, next)) return i;
+    so_far.Absorb(next);
+  }
+  return 0;
 }
 
 }  // namespace
@@ -200,6 +328,7 @@ RunFiles::RunFiles(const ProfileFile& file)
       world_size_(file.world_size),
       written_ns_(file.written_ns) {
   if (!file.machine.empty()) machines_.insert(file.machine);
+  if (!file.machine.empty() && file.time) machine_times_[file.machine] = *file.time;
 }
 
 std::vector<const ProfileFile*> RunFiles::files() const {
@@ -234,17 +363,33 @@ void RunFiles::Absorb(const RunFiles& other) {
   machines_.insert(other.machines_.begin(), other.machines_.end());
   if (!world_size_) world_size_ = other.world_size_;
   written_ns_ = std::max(written_ns_, other.written_ns_);
-  if (!other.time_) return;
-  const WallTime own = time_.value_or(*other.time_);
-  time_ = {std::min(own.start_ns, other.time_->start_ns),
-           std::max(own.stop_ns, other.time_->stop_ns), own.ends && other.time_->ends};
+  for (const auto& [machine, time] : other.machine_times_) {
+    WallTime& own = machine_times_.try_emplace(machine, time).first->second;
+    own = Spanning(own, time);
+  }
+  if (other.time_) time_ = Spanning(time_.value_or(*other.time_), *other.time_);
+}
+
+bool IsKnownAsRank(const RunFiles& run) {
+  return run.size() > 1 || !run.first().ranked_by_name ||
+         CommunicationOf(run.first()) == Communicates::kYes;
+}
+
+std::vector<const ProfileFile*> DoubtfulRanks(std::vector<const ProfileFile*> files, Given given) {
+  std::erase_if(
+      files, [](const ProfileFile* file) { return file->member != Member::kRank || !file->time; });
+  if (files.empty()) return files;
+  std::ranges::stable_sort(files, {}, [](const ProfileFile* file) { return file->time->start_ns; });
+  files.resize(given == Given::kByName ? CountBeforePause(files) : CountEarly(files));
+  return files;
 }
 
 std::vector<RunFiles> GroupIntoRuns(const std::vector<const ProfileFile*>& files) {
-  return files.empty() ? RunList() : RunsOfTree(files, 0);
+  return files.empty() ? RunList() : RunsOfTree(files, 0, Given::kInFolders);
 }
 
-std::vector<std::vector<std::size_t>> GroupRanks(const std::vector<const RunFiles*>& runs) {
+std::vector<std::vector<std::size_t>> GroupRanks(const std::vector<const RunFiles*>& runs,
+                                                 Given given) {
   std::vector<std::vector<std::size_t>> groups;
   std::map<const ProfileFile*, std::size_t> places;
   std::vector<const ProfileFile*> ranks;
@@ -256,7 +401,8 @@ std::vector<std::vector<std::size_t>> GroupRanks(const std::vector<const RunFile
     places[&runs[place]->first()] = place;
     std::ranges::copy(runs[place]->files(), std::back_inserter(ranks));
   }
-  for (const RunFiles& job : GroupIntoRuns(ranks)) {
+  if (ranks.empty()) return groups;
+  for (const RunFiles& job : RunsOfTree(ranks, 0, given)) {
     std::vector<std::size_t> group;
     for (const ProfileFile* file : job.files()) {
       if (places.contains(file)) group.push_back(places.at(file));

@@ -40,6 +40,7 @@ class RunFiles {
   const std::optional<WallTime>& time() const { return time_; }
   const std::optional<std::int64_t>& world_size() const { return world_size_; }
   const std::set<std::string>& machines() const { return machines_; }
+  const std::map<std::string, WallTime>& machine_times() const { return machine_times_; }
   std::int64_t written_ns() const { return written_ns_; }
 
   bool SharesProcessWith(const RunFiles& other) const;
@@ -52,6 +53,7 @@ class RunFiles {
   std::optional<WallTime> time_;
   std::optional<std::int64_t> world_size_;
   std::set<std::string> machines_;
+  std::map<std::string, WallTime> machine_times_;
   std::int64_t written_ns_;
 };
 
@@ -59,8 +61,19 @@ class RunFiles {
 // other go together.
 std::vector<RunFiles> GroupIntoRuns(const std::vector<const ProfileFile*>& files);
 
+// Files that were given by name are taken at the user's word, whatever their clocks say.
+enum class Given : std::uint8_t { kInFolders, kByName };
+
 // For runs that were named one by one: the places of those that are ranks of one job, together.
 // A null one stays alone.
-std::vector<std::vector<std::size_t>> GroupRanks(const std::vector<const RunFiles*>& runs);
+std::vector<std::vector<std::size_t>> GroupRanks(const std::vector<const RunFiles*>& runs,
+                                                 Given given);
+
+// Whether anything but a number in its name says that it is a part of a job.
+bool IsKnownAsRank(const RunFiles& run);
+
+// Of ranks that are read as one job, those that ended before the others began, and so may be left
+// from an earlier run.
+std::vector<const ProfileFile*> DoubtfulRanks(std::vector<const ProfileFile*> files, Given given);
 
 }  // namespace xplainer::profile

@@ -55,6 +55,7 @@ void GlanceAtPlane(std::string_view bytes, ProfileFile& file) {
   file.member = ProfileFile::Member::kOnlyProcess;
   file.rank = plane.Integer(plane.Find(imports::fact::kRank));
   file.world_size = plane.Integer(plane.Find(imports::fact::kWorldSize));
+  if (file.rank && file.world_size) file.merged_ranks[*file.rank] = *file.world_size;
   file.machine = plane.View(plane.Find("host_name"));
 }
 

@@ -197,6 +197,10 @@ class PyTorchProducer : public Producer {
         if (name.starts_with(imports::fact::kSetting)) {
           settings[std::string(name.substr(imports::fact::kSetting.size()))].insert(
               plane.Text(stat));
+        } else if (name == imports::fact::kWorldSize) {
+          settings["world_size"].insert(plane.Text(stat));
+        } else if (name == imports::fact::kRank) {
+          settings["ranks"].insert(plane.Text(stat));
         }
       }
     }
