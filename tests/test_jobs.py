@@ -206,6 +206,12 @@ def test_naming_ranks_that_took_turns_on_one_machine_passes_no_gate(tmp_path):
     assert "doubtful_ranks" in report("diff", *sides, *GATE, status=3).codes
 
 
+def test_files_may_be_named_without_a_folder(tmp_path):
+    names = [write_rank(tmp_path / f"{n}.json", None, at=n).name for n in range(2)]
+    found = report("diff", "--base", *names, "--candidate", *names, cwd=tmp_path)
+    assert found["verdict"][0]["base_runs"] == 2
+
+
 def test_bench_shows_named_ranks_as_one_run(tmp_path):
     paths = [write_rank(tmp_path / f"{rank}.json", rank) for rank in range(2)]
     assert (

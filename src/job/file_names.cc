@@ -54,6 +54,7 @@ FolderEntries EntriesOf(const fs::path& folder) {
 }
 
 bool IsInProfilePlugin(const fs::path& folder) {
+  if (folder.empty()) return false;
   const fs::path parent = fs::absolute(folder).lexically_normal().parent_path();
   return parent.generic_string().ends_with("/plugins/profile");
 }
