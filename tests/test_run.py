@@ -94,6 +94,39 @@ def test_the_step_is_found_among_other_loops_and_captured_once_it_has_settled(tm
     assert timed_steps(report("steps", tmp_path / "logs")) == list(range(32, 42))
 
 
+def test_a_short_loop_that_never_waits_has_its_ops_in_the_capture(tmp_path):
+    body = """
+        train = jax.jit(lambda w: jnp.tanh(w @ w @ w @ w))
+        w = jnp.ones((500, 500))
+        for _ in range(20):
+            w = train(w)
+    """
+    profiled(tmp_path, JAX, body)
+    assert report("calls", tmp_path / "logs")["calls"][0]["count"] >= 10
+
+
+def test_the_scripts_own_memory_does_not_end_the_capture(tmp_path):
+    kept = "kept.append(np.ones(30_000_000, np.int8)); time.sleep(0.1)"
+    summary = profiled(tmp_path, JAX, "kept = []\n", loop(15, kept))
+    assert "ended after" not in summary.message("captured")
+    assert timed_steps(report("steps", tmp_path / "logs")) == list(range(2, 12))
+
+
+@pytest.mark.parametrize("stubborn", ["catches all", "has a thread"])
+def test_stop_ends_a_script_that_would_go_on(tmp_path, stubborn):
+    body = f"""
+        import threading
+        threading.Thread(target=time.sleep, args=[600], daemon={stubborn != "has a thread"}).start()
+        while True:
+            try:
+                weights = update(weights, load_batch(0))
+            except BaseException:
+                if {stubborn != "catches all"}:
+                    raise
+    """
+    assert "captured" in profiled(tmp_path, JAX, body, options=["--skip", 2, "--stop"]).codes
+
+
 def test_the_options_choose_the_steps_and_may_stop_the_script(tmp_path):
     endless = loop(10**9)
     profiled(tmp_path, JAX, endless, options=["--skip", 5, "--steps", 3, "--stop"])

@@ -74,7 +74,8 @@ std::string WhyNothing(const Notes& notes) {
       return found->second.begin()->second;
   }
   return "the command started no Python 3.9 or later that heeds PYTHONPATH; python's -E, -I and -S "
-         "ignore it, and a container or another machine needs xplainer run inside it";
+         "ignore it, a wrapper must add to it, as in PYTHONPATH=.:$PYTHONPATH, and a container or "
+         "another machine needs xplainer run inside it";
 }
 
 std::vector<Finding> FindingsOf(Notes& notes) {

@@ -71,7 +71,7 @@ class Capture:
             return True
         if self.running:
             # It is better to end here than in the middle of the next step.
-            size_bytes = self.profiler.size_bytes(between_steps=True)
+            size_bytes = self.profiler.size_bytes()
             self.would_outgrow(2 * size_bytes - self.size_at_step_bytes)
             self.size_at_step_bytes = size_bytes
         return False

@@ -18,7 +18,7 @@ from .owner import finishes
 from .process import without_native_messages
 from .profiler import Profiler, Unsupported
 from .recorder import Recorder
-from .waits import empty_program, wait_for_jax
+from .waits import empty_program, queue_behind_jax
 
 jax: Any = sys.modules["jax"]
 internals: Any = sys.modules["jax._src"]
@@ -58,7 +58,7 @@ class JaxProfiler(Profiler):
         return self.annotate(name, _r=1, step_num=number)
 
     def wait(self, give_up: Callable[[], bool]) -> bool:
-        return finishes(wait_for_jax, give_up)
+        return not give_up() and finishes(queue_behind_jax(), give_up)
 
     def stop(self) -> None:
         with without_native_messages():
@@ -106,9 +106,9 @@ def name_of(function: Any) -> str:
     """`pmap` gives all that it compiles one name, and keeps the user's function in a closure."""
     if getattr(function, "__module__", "") == "jax._src.pmap":
         inner = inspect.unwrap(function)
-        cells = dict(zip(inner.__code__.co_freevars, inner.__closure__ or (), strict=True))
-        if "fun" in cells:
-            function = getattr(cells["fun"].cell_contents, "f", function)
+        names = inner.__code__.co_freevars
+        if "fun" in names:
+            function = getattr(inner.__closure__[names.index("fun")].cell_contents, "f", function)
     return str(getattr(function, "__name__", "function"))
 
 
@@ -168,7 +168,7 @@ def mark_waits(hooks: Hooks, recorder: Recorder) -> None:
     """XLA records no event for them, so they would pass for the user's own code."""
 
     def on_wait(_arguments: object, _keywords: object) -> Leave | None:
-        if recorder.capture is None:
+        if recorder.sessions.capture is None:
             return None
         event = jax.profiler.TraceAnnotation("$jax block_until_ready")
         return lambda _result: event.__exit__(None, None, None) and None

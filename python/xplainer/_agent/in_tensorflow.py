@@ -44,6 +44,7 @@ class TensorFlowProfiler(Profiler):
         return self.annotate(name, _r=1, step_num=number)
 
     def wait(self, give_up: Callable[[], bool]) -> bool:
+        internal("eager.context").async_wait()  # Each thread has a queue of its own.
         return finishes(wait_for_tensorflow, give_up)
 
     def stop(self) -> None:

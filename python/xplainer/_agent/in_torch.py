@@ -45,7 +45,7 @@ class Steps:
         self.is_compiling = getattr(torch.compiler, "is_compiling", bool)
 
     def profiler(self) -> TorchProfiler | None:
-        profiler = getattr(self.recorder.capture, "profiler", None)
+        profiler = getattr(self.recorder.sessions.capture, "profiler", None)
         return profiler if isinstance(profiler, TorchProfiler) and profiler.recording else None
 
     def count(self, kind: Kind, name: str | None, owner: Any) -> Leave | None:
@@ -101,7 +101,7 @@ class Steps:
         profiler = self.profiler()
         if profiler and not is_in_autograd():
             forward_bytes = profiler.size_bytes() - self.size_before_forward_bytes
-            self.recorder.expect(BACKWARD_OVER_FORWARD * forward_bytes)
+            self.recorder.sessions.expect(BACKWARD_OVER_FORWARD * forward_bytes)
         return self.count(Kind.GRADIENT, "backward", None)
 
     def on_scope(self, arguments: list[Any], _keywords: object) -> None:

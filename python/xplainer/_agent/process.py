@@ -10,25 +10,6 @@ from collections.abc import Iterator
 libc = ctypes.CDLL(None)
 
 
-def memory_bytes(*fields: bytes) -> list[int]:
-    with open("/proc/self/status", "rb") as status:
-        rows = {row[0]: row[1:] for row in map(bytes.split, status) if row}
-    return [int(rows[field + b":"][0]) * 1024 if field + b":" in rows else 0 for field in fields]
-
-
-class Growth:
-    """How far this process has grown, less what the script's own arrays can explain."""
-
-    def __init__(self) -> None:
-        self.resident_bytes, self.peak_bytes = memory_bytes(b"VmRSS", b"VmHWM")
-
-    def size_bytes(self, between_steps: bool) -> int:
-        """Inside a step arrays come and go, so only what passes the earlier peak counts there."""
-        (resident_bytes,) = memory_bytes(b"VmRSS")
-        before = self.resident_bytes if between_steps else max(self.resident_bytes, self.peak_bytes)
-        return max(0, resident_bytes - before)
-
-
 def return_freed_memory() -> None:
     if hasattr(libc, "malloc_trim"):
         libc.malloc_trim(0)

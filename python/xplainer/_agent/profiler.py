@@ -6,7 +6,7 @@ import abc
 from collections.abc import Callable
 from types import FrameType
 
-from .process import Growth
+from .growth import Growth
 
 
 class Unsupported(Exception):
@@ -59,9 +59,9 @@ class Profiler(abc.ABC):
     def begin_measuring(self) -> None:
         self.growth = Growth()
 
-    def size_bytes(self, between_steps: bool = False) -> int:
+    def size_bytes(self) -> int:
         """The memory that it would take to stop and save now."""
-        return self.GROWTH * self.growth.size_bytes(between_steps)
+        return self.GROWTH * self.growth.size_bytes()
 
     @classmethod
     def may_start(cls, frame: FrameType | None) -> bool:

@@ -162,10 +162,10 @@ class TorchProfiler(Profiler):
         super().begin_measuring()
         self.ops_before = native.ops_recorded()
 
-    def size_bytes(self, between_steps: bool = False) -> int:
+    def size_bytes(self) -> int:
         ops = native.ops_recorded()
         if ops is None or self.ops_before is None:
-            return super().size_bytes(between_steps)
+            return super().size_bytes()
         return OP_BYTES * (ops - self.ops_before)
 
     def annotate(self, name: str) -> Callable[[], object]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -31,8 +32,11 @@ def empty_program(*devices: Any) -> tuple[Any, Any]:
         return thread.submit(build).result()
 
 
-def wait_for_jax() -> None:
-    """The first call compiles, so it belongs before the capture."""
+def queue_behind_jax() -> Callable[[], object]:
+    """Gives a function, for any thread, that waits for all that this thread has launched.
+
+    The first call compiles, so it belongs before the capture.
+    """
     # A result that was dropped cannot be waited for. But a device runs its programs in order.
     programs: list[Any] = []
     for backend in sys.modules["jax._src.xla_bridge"].backends().values():
@@ -45,8 +49,11 @@ def wait_for_jax() -> None:
         program.execute_sharded([argument], with_tokens=True).consume_token()
         for program, argument in programs
     ]
-    for token in tokens:
-        token.block_until_ready()
+    return lambda: [token.block_until_ready() for token in tokens]
+
+
+def wait_for_jax() -> None:
+    queue_behind_jax()()
 
 
 def wait_for_tensorflow() -> None:
