@@ -193,13 +193,22 @@ def test_check_finds_a_gpu_that_left_its_board():
         mesh(4, "NV4", both_ways([(3, peer) for peer in range(3)], "NODE")),
         mesh(4, "SYS", both_ways([(0, 1)], "NV12") | both_ways([(2, 3)], "NV8")),
         cube(both_ways([(0, 3), (5, 6)], "NV1")),
+        mesh(8, "SYS", both_ways([(0, 1), (2, 3), (4, 5)], "NV4")),
     ],
-    ids=["three of four", "unlike bridges", "two weak links"],
+    ids=["three of four", "unlike bridges", "two weak links", "three pairs"],
 )
 def test_check_cannot_tell_uneven_wiring_from_a_fault_until_a_host_agrees(content):
     assert "fewer_links" in topo("check", content, status=3).codes
     assert "No problems" not in text("topo", "check", "-", input=content.encode(), status=3)
     topo("check", content * 2)
+
+
+def test_a_pair_with_a_bridge_fewer_is_a_fault_until_a_host_agrees():
+    pairs = both_ways([(0, 1), (2, 3), (4, 5), (6, 7)], "NV12")
+    fewer = mesh(8, "SYS", pairs | both_ways([(6, 7)], "NV8"))
+    topo("check", fewer, status=1)
+    topo("check", fewer * 2)
+    topo("check", fewer + mesh(8, "SYS", pairs), status=1)
 
 
 def test_no_part_of_a_healthy_cube_mesh_is_a_fault():

@@ -31,6 +31,8 @@ struct OwnFaults {
   // The GPUs are wired unevenly, as a bad link leaves them, but so may a part of a healthy machine
   // be.
   bool in_doubt = false;
+  // Faults unless other hosts are built the same: a pair of cards with a whole bridge fewer.
+  std::vector<Difference> unless_usual;
 };
 
 // What shows without anything to compare with, such as a link that leads only one way.

@@ -94,7 +94,7 @@ OwnFaults Faults(const Topology& unit, Findings& findings) {
   OwnFaults wiring = CheckWiring(unit, findings);
   std::ranges::move(wiring.rows, std::back_inserter(rows));
   AddBadPorts(unit, rows, findings);
-  return {std::move(rows), wiring.in_doubt};
+  return {std::move(rows), wiring.in_doubt, std::move(wiring.unless_usual)};
 }
 
 }  // namespace xplainer::topology

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/strings.h"
 #include "topology/bandwidth.h"
@@ -16,6 +17,8 @@ namespace {
 constexpr std::size_t kBoardGpus = 8;
 // Cube meshes bond up to three NVLinks, unevenly. Boards that bond more treat all pairs alike.
 constexpr int kLeastEvenBond = 4;
+// A bridge joins two or four cards. Where a pair takes several, each carries so many NVLinks.
+constexpr int kBridgeLinks = 4;
 
 bool IsDirect(const Graph::Arc& arc) { return MediumOf(arc.link->type) == Medium::kDedicated; }
 bool IsNvlink(const Link& link) { return link.type.starts_with("NV"); }
@@ -134,14 +137,17 @@ class WiringCheck {
   void CheckUnlinked() {
     Nodes unlinked;
     bool odd_mesh = false;
+    bool bridged = IsNvlink(*best_) && !best_->switched;
     for (const Nodes& island : islands_) {
       if (island.size() == 1) unlinked.push_back(island.front());
       odd_mesh |= island.size() % 2 == 1 && MeshLink(island) != nullptr;
+      bridged &= island.size() <= 2 || island.size() == 4;
     }
-    if (graph_.size() % kBoardGpus == 0 && AreFew(unlinked)) {
+    const bool of_board = graph_.size() % kBoardGpus == 0 && AreFew(unlinked);
+    if (of_board && !bridged) {
       for (const std::size_t node : unlinked) ReportGpu(node);
-    } else if (odd_mesh && !unlinked.empty()) {
-      // Bridges and boards join even numbers of GPUs.
+    } else if ((of_board || odd_mesh) && !unlinked.empty()) {
+      // Bridges and boards join even numbers of GPUs, and a bridge may be down or never fitted.
       for (const std::size_t node : unlinked) odd_.push_back(graph_.Name(node));
       faults_.in_doubt = true;
     }
@@ -159,7 +165,15 @@ class WiringCheck {
       const std::size_t a = short_ones[0];
       const std::size_t b = short_ones[1];
       // The two ends of one link.
-      if (whole && gpus_[a].wired == gpus_[b].wired) return ReportPair(a, b, nullptr);
+      if (whole && gpus_[a].wired == gpus_[b].wired) {
+        const Link* link = Between(a, b);
+        ReportPair(a, b, nullptr);
+        if (link != nullptr && IsNvlink(*link) && link->strength == gpus_[a].wired &&
+            link->count.value_or(1) % kBridgeLinks == 0) {
+          faults_.unless_usual = std::exchange(faults_.rows, {});
+        }
+        return;
+      }
     }
     if (short_ones.empty()) return;
     const bool doubtful = IsNvlink(*best_) && (whole || IsEvenlyBonded(*best_));

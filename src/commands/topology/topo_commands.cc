@@ -132,18 +132,21 @@ Report Mesh(const Request& request) {
 }
 
 // Adds the faults that no row tells of yet. Returns false if the unit may have others.
-bool AddFaults(const Topology& unit, std::vector<Difference>& rows, Findings& findings) {
+bool AddFaults(const Topology& unit, bool has_peers, std::vector<Difference>& rows,
+               Findings& findings) {
   std::set<std::array<std::string, 4>> told;
   for (const Difference& row : rows) {
     told.insert({row.host, row.change, row.from, row.to});
     told.insert({row.host, row.change, row.from, ""});
   }
   topology::OwnFaults faults = topology::Faults(unit, findings);
+  if (!has_peers) std::ranges::move(faults.unless_usual, std::back_inserter(faults.rows));
   for (Difference& fault : faults.rows) {
     if (!told.contains({fault.host, fault.change, fault.from, fault.to}))
       rows.push_back(std::move(fault));
   }
-  return !faults.in_doubt;
+  // Hosts that are wired alike are built so.
+  return !faults.in_doubt || has_peers;
 }
 
 bool HasAccelerators(const Topology& unit) { return !unit.Accelerators().empty(); }
@@ -194,8 +197,7 @@ Report Check(const Request& request) {
   const auto equipped = std::ranges::count_if(units, HasAccelerators);
   for (std::size_t i = 0; i < units.size(); ++i) {
     const std::vector<Difference> unlike = deviations[i];
-    // Hosts that are wired alike are built so.
-    sure &= AddFaults(units[i], deviations[i], findings) || equipped > 1;
+    sure &= AddFaults(units[i], equipped > 1, deviations[i], findings);
     const Topology& unit = units[i];
     for (const std::string& name :
          unit.torus ? std::vector{topology::UnitName(unit)} : unit.Hosts()) {
