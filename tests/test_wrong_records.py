@@ -95,6 +95,22 @@ def test_a_servers_empty_turns_are_no_loss_but_its_busy_ones_are(tmp_path):
     assert "2 calls" in report("check", path, status=1).message("dropped_events")
 
 
+@pytest.mark.parametrize(("silent_us", "status"), [(100, 1), (60, 0), (900, 0)])
+def test_an_annotation_that_takes_as_long_without_its_launches_lost_them(
+    tmp_path, silent_us, status
+):
+    trace = Trace()
+    for step in STEPS:
+        at = 100 + 1000 * step
+        trace.step(step, at, 990).annotate("mlp", at + 5, 100 if step < 4 else silent_us)
+        for k in range(10 if step < 4 else 0):
+            trace.work(
+                "gemm", at + 20 + 90 * k, 85, trace.call("cudaLaunchKernel", at + 10 + 9 * k, 4)
+            )
+    codes = report("check", trace.save(tmp_path), status=status).codes
+    assert ("dropped_events" in codes) == bool(status)
+
+
 @pytest.mark.parametrize("around", ["frame", "annotation"])
 def test_a_graphs_replay_without_its_launch_is_lost(tmp_path, around):
     trace = Trace()
@@ -223,6 +239,23 @@ def test_xlas_misplaced_and_negative_kernels_are_errors(tmp_path):
     assert report("devices", path)["devices"][0]["window_ps"] == 6900 * US
     path = xla(3, duration=-900).save(tmp_path)
     assert "missing_durations" in report("check", path, status=1).codes
+
+
+@pytest.mark.parametrize("first", [0, 20])
+def test_kernels_that_take_no_time_in_bulk_have_lost_it(tmp_path, sound, first):
+    trace = loop()
+    for kernel in of(trace, "kernel")[first:]:
+        kernel["dur"] = 0
+    assert "missing_durations" in report("check", trace.save(tmp_path), status=1).codes
+    run("diff", sound, trace.save(tmp_path), "--fail-above=1000%", status=3)
+
+
+def test_tiny_kernels_may_round_to_no_time(tmp_path):
+    trace = loop()
+    for k in range(24):
+        at = 100 + 10_000 * (k // 3)
+        trace.kernel("fill", at + 90 + 3 * (k % 3), at + 9700 + 5 * (k % 3), k % 2)
+    assert "Nothing is missing" in text("check", trace.save(tmp_path))
 
 
 @pytest.mark.parametrize("duration", ["absent", None, -5])

@@ -243,11 +243,59 @@ class TimeRepairer {
   bool counts_ = false;
 };
 
+// The runs of one kernel, or of all.
+struct KernelRuns {
+  std::size_t count = 0;
+  std::size_t zeros = 0;
+  std::int64_t shortest_ns = INT64_MAX;  // Of the others.
+
+  void Add(std::int64_t duration_ns) {
+    ++count;
+    zeros += duration_ns == 0;
+    if (duration_ns > 0) shortest_ns = std::min(shortest_ns, duration_ns);
+  }
+};
+
+// Drops the kernels whose duration of 0 is a loss and no rounding, and gives their number.
+std::size_t DropUntimedKernels(Trace& trace) {
+  // A tracer gives the odd kernel no time, which moves no total.
+  constexpr std::size_t kFewestLost = 8;
+  // In a trace of whole microseconds, a kernel that has been so quick may also round to 0.
+  constexpr std::int64_t kNearZeroNs = 2000;
+  constexpr std::int64_t kMicrosecondNs = 1000;
+  std::vector<KernelRuns> by_type(trace.types.size());
+  KernelRuns all;
+  bool rounded = true;
+  for (const TraceLine& line : trace.lines) {
+    if (line.kind != LineKind::kStream) continue;
+    for (const Span& work : line.spans) {
+      if (work.duration_ns < 0 || trace.types[work.type].category != Category::kKernel) continue;
+      by_type[work.type].Add(work.duration_ns);
+      all.Add(work.duration_ns);
+      rounded &= work.duration_ns % kMicrosecondNs == 0;
+    }
+  }
+  const auto is_lost = [&](const KernelRuns& runs) {
+    const KernelRuns& peers = runs.zeros < runs.count ? runs : all;
+    return runs.zeros > 0 &&
+           (!rounded || peers.shortest_ns > kNearZeroNs || 2 * all.zeros > all.count);
+  };
+  std::size_t lost = 0;
+  for (const KernelRuns& runs : by_type) lost += is_lost(runs) ? runs.zeros : 0;
+  if (lost < kFewestLost) return 0;
+  for (TraceLine& line : trace.lines) {
+    if (line.kind != LineKind::kStream) continue;
+    DropIf(line,
+           [&](const Span& work) { return work.duration_ns == 0 && is_lost(by_type[work.type]); });
+  }
+  return lost;
+}
+
 }  // namespace
 
 void SettleDurations(Trace& trace, bool has_ops) {
-  std::size_t missing = 0;
-  bool counts = false;
+  std::size_t missing = DropUntimedKernels(trace);
+  bool counts = missing > 0;
   for (TraceLine& line : trace.lines) {
     if (!line.lacks_durations) continue;
     // Its launch then shows where the work is missing.
@@ -263,10 +311,11 @@ void SettleDurations(Trace& trace, bool has_ops) {
     }
   }
   if (missing == 0) return;
-  trace.findings.Add({"missing_durations", counts ? Severity::kError : Severity::kWarning,
-                      fmt::format("the duration of {} is missing or negative, so totals are too "
-                                  "low; use the trace as the profiler wrote it, or capture again",
-                                  Counted(missing, "event"))});
+  trace.findings.Add(
+      {"missing_durations", counts ? Severity::kError : Severity::kWarning,
+       fmt::format("the duration of {} is missing, zero or negative, so totals are too "
+                   "low; use the trace as the profiler wrote it, or capture again",
+                   Counted(missing, "event"))});
 }
 
 void DropRepeatedEvents(Trace& trace) {

@@ -62,13 +62,25 @@ class SilenceFinder {
     std::int64_t longest_ns = 0;
     // The last silence that it was met in, by the span that begins it.
     const Span* silence = nullptr;
+    // Only for an annotation around a burst of launches: how long it takes if it makes them.
+    Sum least_burst_ns = INT64_MAX;
+    Sum most_burst_ns = -1;
+    std::int64_t burst_launches = 0;
+  };
+
+  // A span that has not ended, and the launches right inside it that have no launcher.
+  struct Open {
+    const Span* span;
+    std::int64_t launches = 0;
+    Sum launching_ns = 0;
   };
 
   // Null if none of the `open` spans is sure to launch whenever it runs.
-  const Span* LauncherOf(const Span& launch, std::span<const Span* const> open) const {
+  const Span* LauncherOf(const Span& launch, std::span<const Open> open) const {
     // Looking further out would take time with the depth, for every launch.
     constexpr std::size_t kMostLevels = 8;
-    for (const Span* span : open.last(std::min(open.size(), kMostLevels)) | std::views::reverse) {
+    for (const Open& each : open.last(std::min(open.size(), kMostLevels)) | std::views::reverse) {
+      const Span* span = each.span;
       if (span->end_ns() > launch.start_ns &&
           (parts_[span->type] == Part::kLauncher ||
            span->duration_ns <= Sum{kMostLaunchLengths} * launch.duration_ns))
@@ -77,24 +89,44 @@ class SilenceFinder {
     return nullptr;
   }
 
+  // An annotation that had nothing to launch would be quicker by the time that its launches take.
+  void CloseUntil(std::int64_t now_ns, std::vector<Open>& open,
+                  std::vector<std::uint32_t>& learnt) {
+    for (; !open.empty() && open.back().span->end_ns() <= now_ns; open.pop_back()) {
+      const auto& [span, launches, launching_ns] = open.back();
+      if (launches == 0 || span->duration_ns > kMostLaunchLengths * launching_ns) continue;
+      Habit& habit = habits_[span->type];
+      if (habit.burst_launches == 0) learnt.push_back(span->type);
+      habit.burst_launches += launches;
+      habit.least_burst_ns = std::min(habit.least_burst_ns, span->duration_ns - launching_ns / 2);
+      habit.most_burst_ns = std::max(habit.most_burst_ns, span->duration_ns + launching_ns / 2);
+    }
+  }
+
   std::vector<Silence> SilencesOf(std::span<Span> spans) {
-    std::vector<const Span*> open;
+    std::vector<Open> open;
     std::vector<std::uint32_t> learnt;
     std::vector<Span*> launches;
     for (Span& span : spans) {
       if (parts_[span.type] == Part::kNone) continue;
-      while (!open.empty() && open.back()->end_ns() <= span.start_ns) open.pop_back();
+      CloseUntil(span.start_ns, open, learnt);
       if (parts_[span.type] != Part::kLaunch) {
-        open.push_back(&span);
+        open.push_back({&span});
         continue;
       }
       launches.push_back(&span);
       const Span* launcher = LauncherOf(span, open);
-      if (launcher == nullptr) continue;
+      if (launcher == nullptr) {
+        if (open.empty()) continue;
+        ++open.back().launches;
+        open.back().launching_ns += span.duration_ns;
+        continue;
+      }
       Habit& habit = habits_[launcher->type];
       if (habit.launches++ == 0) learnt.push_back(launcher->type);
       habit.longest_ns = std::max<std::int64_t>(habit.longest_ns, launcher->duration_ns);
     }
+    CloseUntil(INT64_MAX, open, learnt);
     std::vector<Silence> silences;
     for (std::size_t i = 0; i <= launches.size() && !learnt.empty(); ++i) {
       const bool last = i == launches.size();
@@ -113,15 +145,28 @@ class SilenceFinder {
   // Gives the number of launches that these launchers' like make elsewhere.
   std::int64_t Gather(std::span<Span> spans, Silence& silence) {
     std::int64_t launches = 0;
+    std::int64_t burst_launches = 0;
+    std::size_t empty_turns = 0;
+    std::size_t bursts = 0;
     for (Span& span : spans) {
       Habit& habit = habits_[span.type];
-      if (habit.launches == 0 || span.end_ns() >= silence.end_ns ||
-          span.duration_ns > Sum{kTimesSlower} * habit.longest_ns)
+      if (habit.launches + habit.burst_launches == 0 || span.end_ns() >= silence.end_ns) continue;
+      if (habit.launches > 0) {
+        if (span.duration_ns > Sum{kTimesSlower} * habit.longest_ns) continue;
+      } else if (span.duration_ns < habit.least_burst_ns ||
+                 span.duration_ns > habit.most_burst_ns) {
+        ++empty_turns;
         continue;
+      } else {
+        ++bursts;
+      }
       silence.launchers.push_back(&span);
-      if (std::exchange(habit.silence, spans.data()) != spans.data()) launches += habit.launches;
+      if (std::exchange(habit.silence, spans.data()) == spans.data()) continue;
+      launches += habit.launches;
+      burst_launches += habit.burst_launches;
     }
-    return launches;
+    // Among many empty turns, a few take as long as a burst by chance.
+    return launches + (bursts > empty_turns ? burst_launches : 0);
   }
 
   // Most traces have no silence, and never need these.
