@@ -5,7 +5,8 @@ import pickle
 
 import pytest
 from bench_files import by_key, steady, write_csv, write_entries
-from command import refusal, report
+from command import refusal, report, text
+from kineto import Trace
 
 GATE = ("--fail-above", "3%")
 
@@ -68,6 +69,8 @@ BYSTANDERS = {
     "config.json": '{"timeout_ms": 500, "max_memory": 80, "lr": 0.1}',
     "sweep.yaml": "model: small\nlr: 0.001\nbatch: 32\n",
     "packages.txt": "torch 2.14\nnumpy 2.1\n",
+    "trainer_state.json": '{"epoch": 1.0, "log_history": [{"train_runtime": 12.3}]}',
+    "wandb-summary.json": '{"_runtime": 12.3, "loss": 1.2}',
     "run.sh": "sleep 1.5\n",
     "marks.json": '{"traceEvents": [{"ph": "X", "name": "a", "ts": 0, "dur": 1, "pid": 0}]}',
 }
@@ -87,6 +90,19 @@ def test_what_else_lies_in_a_folder_of_results_is_not_missed(tmp_path):
     beside_results(tmp_path, BYSTANDERS)
     assert [row["name"] for row in gate(tmp_path, 0, "--strict")["comparison"]] == ["a"]
     report("bench", "add", tmp_path / "history", tmp_path / "new", "--commit", "c")
+
+
+@pytest.mark.parametrize("form", ["json", "text", "markdown", "csv"])
+def test_xplainers_own_reports_are_not_missed(tmp_path, form):
+    beside_results(tmp_path, {})
+    trace = Trace().step(0, 0, 5000).run("aten::mm", 10, 20, 4000).save(tmp_path)
+    reports = {
+        "summary": text("summary", trace, "--format", form),
+        "results": text("bench", "compare", tmp_path / "base", tmp_path / "new", "--format", form),
+    }
+    for name, content in reports.items():
+        (tmp_path / "new" / f"{name}.{form}").write_text(content)
+    assert not gate(tmp_path, 0)["unmatched"]
 
 
 def as_row(key, value, time):
@@ -227,6 +243,12 @@ def test_dates_ids_and_measures_are_no_settings(tmp_path, key, values):
         ("max_rss", "lower"),
         ("max_bytes_used", "lower"),
         ("max_memory_allocated", "lower"),
+        ("peakMemoryMB", "lower"),
+        ("GPUMemoryMiB", "lower"),
+        ("peakRSS", "lower"),
+        ("kv_cache_used_gb", "lower"),
+        ("kv_cache_memory_gb", None),
+        ("memory_pool_mb", None),
         ("speedup", "higher"),
         ("speedup_vs_eager", "higher"),
         ("memory_bandwidth", "higher"),

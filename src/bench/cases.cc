@@ -29,7 +29,7 @@ struct FactorLevel {
   std::map<View, std::pair<double, double>> ranges;  // The least and the most of each measure.
 
   void Add(const Observation& seen, View factor) {
-    ++repeats;
+    repeats += seen.repeats;
     for (const auto& [metric, value] : seen.measures) {
       if (metric == factor) continue;
       auto& [least, most] = ranges.try_emplace(metric, value, value).first->second;

@@ -22,6 +22,7 @@ struct Observation {
   // Only what varies within a group, such as a commit or a side, makes cases.
   std::size_t group = 0;
   std::size_t file = 0;
+  std::size_t repeats = 1;
   bool failed = false;  // So it may lack parameters that it ran with.
 
   // The name with the parameters: "gemm/M=1024".

@@ -5,11 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <set>
 
 #include "base/parallel.h"
 #include "base/strings.h"
+#include "bench/cases.h"
+#include "bench/failures.h"
+#include "bench/unlike_settings.h"
 #include "table/columns.h"
 
 namespace xplainer::bench {
@@ -142,6 +146,8 @@ class Comparison {
     Match();
     JudgeRows();
     ReportOrigins();
+    ReportUnlikeSettings(*suites_[0], *suites_[1], findings_);
+    ReportRisenFailures();
     stats::Evidence evidence{.overall = JudgeOverall(), .run_noun = "repeat"};
     ReportRepeats();
     evidence.missing = MissingData();
@@ -326,6 +332,26 @@ class Comparison {
       findings_.Info("pooled_repeats",
                      "repeats within one process are not independent, so each file counts as one");
     }
+  }
+
+  // These are counters and metrics, which leave their results standing, unlike a row's columns.
+  void ReportRisenFailures() {
+    std::map<std::string_view, Tally> tallies;
+    std::vector<std::string> risen;
+    for (const Pair& pair : pairs_) {
+      const Series& base = pair.series();
+      const Series& candidate = *pair.sides[1].series;
+      if (pair.gates() || base.values.empty() || candidate.values.empty() ||
+          stats::Mean(candidate.values) <= kClearRatio * std::abs(stats::Mean(base.values))) {
+        continue;
+      }
+      const auto [tally, is_new] = tallies.try_emplace(base.metric);
+      if (is_new) tally->second = TallyOf(base.metric);
+      if (tally->second == Tally::kFailures || tally->second == Tally::kErrorRate)
+        risen.push_back(Label(pair));
+    }
+    if (!risen.empty())
+      findings_.Fail("failed_result", "the candidate has more failures: " + Listed(risen));
   }
 
   void ReportOrigins() {

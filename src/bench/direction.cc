@@ -63,8 +63,10 @@ Quantity MemoryIn(std::string_view words) {
   if (HasAnyWord(words,
                  "free available avail capacity limit budget fraction frac utilization util clock "
                  "freq speed bw saved saving savings reduction growth delta diff efficiency "
-                 "efficient hit hits type format pin pinned id ratio") ||
-      (HasAnyWord(words, "total size") && !HasAnyWord(words, "peak max used allocated"))) {
+                 "efficient hit hits type format pin pinned id ratio installed quota headroom "
+                 "remaining spare unused") ||
+      (HasAnyWord(words, "total size cache kv kvcache pool") &&
+       !HasAnyWord(words, "peak max used usage allocated"))) {
     return Quantity::kUnknown;
   }
   if (words.ends_with("_b_per_op") || HasAnyWord(words, "allocs allocations mallocs"))
@@ -75,17 +77,28 @@ Quantity MemoryIn(std::string_view words) {
   return memory ? Quantity::kMemory : Quantity::kUnknown;
 }
 
+// As in "stepTime", "memoryMB", "p99Latency" and "GPUMemory", but not "GiB", "vRAM" or "TFLOPs".
+bool StartsCamelWord(std::string_view text, std::size_t i) {
+  const auto lower = [&](std::size_t at) {
+    return at < text.size() && std::islower(static_cast<unsigned char>(text[at])) != 0;
+  };
+  const auto upper = [&](std::size_t at) {
+    return at < text.size() && std::isupper(static_cast<unsigned char>(text[at])) != 0;
+  };
+  if (i == 0 || !upper(i)) return false;
+  if (lower(i - 1)) return lower(i + 1) || (i > 1 && lower(i - 2) && upper(i + 1));
+  const bool after_word = std::isdigit(static_cast<unsigned char>(text[i - 1])) != 0 ||
+                          (i > 1 && upper(i - 1) && upper(i - 2));
+  return after_word && lower(i + 1) && lower(i + 2);
+}
+
 }  // namespace
 
 std::string AsWords(std::string_view text) {
   std::string spaced = "_";
-  const auto lower_at = [&](std::size_t i) {
-    return i < text.size() && std::islower(static_cast<unsigned char>(text[i])) != 0;
-  };
   for (std::size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
-    const bool capital = std::isupper(static_cast<unsigned char>(c)) != 0;
-    if (capital && i > 0 && lower_at(i - 1) && lower_at(i + 1)) spaced += '_';
+    if (StartsCamelWord(text, i)) spaced += '_';
     if (c == '/') {
       spaced += "_per_";
     } else {

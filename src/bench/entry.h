@@ -9,6 +9,7 @@
 
 namespace xplainer::pb {
 class BenchmarkEntry;
+class MetricEntry;
 class TestResults;
 }  // namespace xplainer::pb
 

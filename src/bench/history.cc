@@ -15,6 +15,7 @@
 
 #include "base/strings.h"
 #include "base/unicode.h"
+#include "bench/look_alikes.h"
 #include "bench/private_data.h"
 #include "bench/sealed.h"
 #include "table/columns.h"
@@ -133,8 +134,12 @@ std::vector<pb::TestResults> NewResults(const std::vector<Input>& inputs, const 
   std::vector<pb::TestResults> runs(1);
   std::set<std::filesystem::path> read;
   std::vector<std::string> repeated;
+  std::vector<std::string> empty;
   WholeResults sink([&](const std::string& file, pb::TestResults& results) {
-    if (results.entries().entry().empty()) return;
+    if (results.entries().entry().empty()) {
+      if (!MayWellBeEmpty(file)) empty.push_back(file);
+      return;
+    }
     pb::BenchmarkEntries entries = std::move(*results.mutable_entries());
     results.clear_entries();
     const bool bare = results.ByteSizeLong() == 0;
@@ -159,8 +164,10 @@ std::vector<pb::TestResults> NewResults(const std::vector<Input>& inputs, const 
     findings.Info("already_filed", fmt::format("the commit has the results of {} already, and "
                                                "they count once",
                                                Listed(repeated)));
-  } else if (runs.empty()) {
-    throw InputError(fmt::format("{}: there are no results in it to add", inputs.front().path));
+  }
+  if (!empty.empty() || (runs.empty() && repeated.empty())) {
+    throw InputError(fmt::format("{}: there are no results in it to add",
+                                 empty.empty() ? inputs.front().path : empty.front()));
   }
   return runs;
 }

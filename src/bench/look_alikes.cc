@@ -23,7 +23,7 @@ struct FileName {
         R"(\.(py|ipynb|sh|cc|cpp|cu|h|js|go|rs|html?|svg|e?ps|pdf|gp|diff|patch)$)");
     static const RE2 setups(
         "(^|[^a-z])(config|configuration|settings|h?params|args|env|environment|meta|metadata|"
-        "manifest|requirements|info|versions?)([^a-z]|$)");
+        "manifest|requirements|info|versions?|wandb)([^a-z]|$)");
     static const RE2 results("result|bench|timing|times|perf|latenc|throughput");
     std::string name = Lower(std::filesystem::path(file).filename().string());
     RE2::Replace(&name, packed, "");
@@ -31,7 +31,7 @@ struct FileName {
     log = !table && RE2::PartialMatch(name, logs);
     document = RE2::PartialMatch(name, documents);
     of_results = RE2::PartialMatch(name, results);
-    static const RE2 prose(R"(\.(md|rst|ya?ml|toml|ini|cfg)$)");
+    static const RE2 prose(R"(\.(md|markdown|rst|ya?ml|toml|ini|cfg)$)");
     free_text = log || RE2::PartialMatch(name, prose) || RE2::PartialMatch(name, code);
     other = RE2::PartialMatch(name, code) ||
             (!of_results &&
@@ -76,7 +76,8 @@ bool IsJsonWithMeasures(const FileName& name, std::string_view text) {
   static const RE2 member(R"re("([^"]{1,80})"\s*:[\s\["]*-?\d+(\.\d)?[\d.eE+-]*"?\s*[,\]}])re",
                           RE2::Latin1);
   static const RE2 plot(R"("layout"\s*:\s*\{|vega\.github\.io)", RE2::Latin1);
-  if (RE2::PartialMatch(text, plot)) return false;
+  // The state of Hugging Face's Trainer is a log of its steps.
+  if (RE2::PartialMatch(text, plot) || Contains(text, R"("log_history")")) return false;
   // The keys of a large file repeat, and each takes a while to judge.
   constexpr std::size_t kMostMembers = 10'000;
   re2::StringPiece rest(text.data(), text.size());
@@ -203,6 +204,23 @@ class FigureSearch {
   bool of_progress_ = false;
 };
 
+// What a command of xplainer printed, where its opening tells.
+bool StartsOwnReport(std::string_view bytes) {
+  static const RE2 opening(R"(^(\{"tables": \{\r?\n|name,metric,base,candidate,change,low,high,|)"
+                           R"([#* ]*\d+ (results?: \d+ [a-z]|hosts?, \d+ devices?)))",
+                           RE2::Latin1);
+  return RE2::PartialMatch(bytes, opening);
+}
+
+// The same by its end, or by its columns of picoseconds.
+bool SeemsOwnReport(std::string_view text) {
+  static const RE2 report(
+      R"(^[a-z_,]*\b(span|window|total|self|start|period|duration|base)_ps[,\r\n]|\nNext: `?xplainer |)"
+      R"(\nFindings\r?\n(info|warning|error) [a-z_]+: |\n- \*\*(info|warning|error)\*\* `)",
+      RE2::Latin1);
+  return RE2::PartialMatch(text, report);
+}
+
 }  // namespace
 
 bool NeverHoldsResults(const std::string& file, std::string_view bytes) {
@@ -210,7 +228,7 @@ bool NeverHoldsResults(const std::string& file, std::string_view bytes) {
                          RE2::Latin1);
   constexpr std::size_t kFirstRecordBytes = 1024;
   const FileName name(file);
-  return name.document || (name.log && Trim(bytes).empty()) ||
+  return name.document || StartsOwnReport(bytes) || (name.log && Trim(bytes).empty()) ||
          (bytes.starts_with('{') && RE2::PartialMatch(bytes.substr(0, kFirstRecordBytes), level));
 }
 
@@ -234,11 +252,16 @@ bool LooksLikeResults(const std::string& file, std::string_view bytes) {
     text.append("\n").append(bytes.substr(std::max(head.size(), bytes.size() - kEndBytes)));
   if (wide) std::erase(text.erase(0, 2), '\0');
   const std::string_view start = Trim(text);
-  if (start.starts_with("#!")) return false;
+  if (start.starts_with("#!") || SeemsOwnReport(start)) return false;
   if (start.starts_with('<')) return RE2::PartialMatch(start, xml);
   if (start.starts_with('{') || (start.starts_with('[') && Trim(start.substr(1)).starts_with('{')))
     return !name.log && IsJsonWithMeasures(name, start);
   return FigureSearch(name).Finds(start);
+}
+
+bool MayWellBeEmpty(const std::string& file) {
+  static const RE2 of_trouble("error|fail|warning|skip|regression");
+  return RE2::PartialMatch(Lower(std::filesystem::path(file).filename().string()), of_trouble);
 }
 
 std::string RunPattern(const std::string& file) {

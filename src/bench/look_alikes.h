@@ -16,6 +16,9 @@ bool IsFreeText(const std::string& file, std::string_view bytes);
 // or a configuration does not.
 bool LooksLikeResults(const std::string& file, std::string_view bytes);
 
+// Whether its name says that it lists what went wrong, so that having no rows is no loss.
+bool MayWellBeEmpty(const std::string& file);
+
 // Its path without the digits of its name, which the files of repeated runs share.
 std::string RunPattern(const std::string& file);
 

@@ -142,19 +142,26 @@ bool IsProfile(std::string_view bytes) {
          message::BestFits(bytes, types) == std::vector<std::size_t>{0};
 }
 
-// Throws ForeignFile only before it has added anything.
-void ReadFile(const Input& file, const Source& source, ResultSink& sink, Findings& findings,
+// Returns whether it has any result. Throws ForeignFile only before it has added anything.
+bool ReadFile(const Input& file, const Source& source, ResultSink& sink, Findings& findings,
               const std::stop_token& stop) {
   if (IsProfile(source.bytes())) {
     const bool piped = !file.bytes && !profile::CanReopen(file);
-    return ReadProfileResults(
+    ReadProfileResults(
         piped ? Input{source.name(), std::make_shared<std::string>(source.bytes())} : file, sink,
         findings, stop);
+    return true;
   }
   pb::TestResults results;
-  ReadAnyForm(
-      source, [&](const pb::BenchmarkEntry& entry) { sink.AddEntry(entry); }, results, findings);
+  bool any = false;
+  const EntryVisitor add = [&](const pb::BenchmarkEntry& entry) {
+    any = true;
+    sink.AddEntry(entry);
+  };
+  ReadAnyForm(source, add, results, findings);
+  any |= results.entries().entry_size() > 0;
   Feed(source.name(), results, sink);
+  return any;
 }
 
 bool IsProfileName(const std::string& file) {
@@ -205,6 +212,12 @@ class FolderReader {
                      fmt::format("these look like results, but could not be read: {}; write them "
                                  "in a known format, or move them out of the folder",
                                  Listed(unread_)));
+    }
+    if (!empty_.empty()) {
+      findings_.Fail(std::string(kSkippedFiles),
+                     fmt::format("these hold no results: {}; run them again, or move them out of "
+                                 "the folder",
+                                 Listed(empty_)));
     }
     if (!foreign_.empty()) {
       findings_.Warn(std::string(kSkippedFiles), "not benchmark results: " + Listed(foreign_));
@@ -266,8 +279,11 @@ class FolderReader {
     const auto source = Source::Open({file}, stop_);
     if (NeverHoldsResults(file, source->bytes())) return foreign_.push_back(file);
     try {
-      IsFreeText(file, source->bytes()) ? ReadFreeText(*source)
-                                        : ReadFile({file}, *source, sink_, findings_, stop_);
+      if (IsFreeText(file, source->bytes())) {
+        ReadFreeText(*source);
+      } else if (!ReadFile({file}, *source, sink_, findings_, stop_) && !MayWellBeEmpty(file)) {
+        empty_.push_back(file);
+      }
       patterns_.insert(RunPattern(file));
     } catch (const ForeignFile&) {
       const bool results = IsProfile(source->bytes()) || LooksLikeResults(file, source->bytes());
@@ -281,6 +297,7 @@ class FolderReader {
   const std::stop_token& stop_;
   std::set<std::string> patterns_;  // Of the files that were read.
   std::vector<std::string> unread_;
+  std::vector<std::string> empty_;
   std::vector<std::string> foreign_;
 };
 
@@ -291,7 +308,8 @@ void ReadResults(const Input& input, ResultSink& sink, Findings& findings,
   if (input.held) return ReadProfileResults(input, sink, findings, stop);
   std::error_code missing;
   if (input.bytes || !std::filesystem::is_directory(input.path, missing)) {
-    return ReadFile(input, *Source::Open(input, stop), sink, findings, stop);
+    ReadFile(input, *Source::Open(input, stop), sink, findings, stop);
+    return;
   }
   FolderReader(input, sink, findings, stop).Read();
 }

@@ -93,12 +93,12 @@ std::string_view TimeUnitInName(std::string_view name) {
 }
 
 // "peak_memory_mb" does, but "memory_copy" and "memory_copy_10_mb" only name their case.
-bool NamesBytesInUse(std::string_view name) {
-  const std::size_t gap = name.find_last_of("_ ");
-  if (gap == std::string_view::npos || !IsOneOf(name.substr(gap + 1), "bytes kb kib mb mib gb gib"))
-    return false;
-  const std::string_view stem = name.substr(0, gap);
-  return !ParseReal(stem.substr(stem.find_last_of("_ /") + 1)) && IsMemory(QuantityOf(name, ""));
+bool EndsWithBytes(std::string_view name) {
+  const std::string words = AsWords(name);
+  const std::size_t gap = words.rfind('_');
+  if (!IsOneOf(words.substr(gap + 1), "bytes kb kib mb mib gb gib")) return false;
+  const std::string_view stem = std::string_view(words).substr(0, gap);
+  return !ParseReal(stem.substr(stem.rfind('_') + 1));
 }
 
 // "12.5 ms" is a number and a unit.
@@ -133,6 +133,7 @@ Heading::Heading(std::string_view heading) : text(heading) {
   role = RoleOf(stem).value_or(Role::kOther);
   metric = role == Role::kTime ? TimeMetric(stem) : stem;
   if (role == Role::kOther) quantity = QuantityOf(metric, unit);
+  if (role == Role::kOther) tally = TallyOf(metric);
   directed = role == Role::kValue || role == Role::kTime || quantity != Quantity::kUnknown;
   statistic = Lower(Trim(heading));
   if (const auto* own = std::ranges::find(kHarnessFields, heading); own != kHarnessFields.end())
@@ -186,6 +187,32 @@ void RowReader::SortFields() {
       SortField(*heading, text);
     }
   }
+  for (const auto& [path, text] : nested_) {
+    auto found = headings_.find(path);
+    if (found == headings_.end()) {
+      found = headings_.emplace(path, Heading(path)).first;
+      // As "failed" does in an object of "metrics".
+      if (found->second.tally == Tally::kNone &&
+          IsOneOf(path.substr(0, path.find('.')), "metrics results result summary"))
+        found->second.tally = TallyOf(path.substr(path.find('.') + 1));
+    }
+    ReadTally(found->second, text);
+  }
+  if (!row_.failure && row_.completed && row_.completed < row_.sent)
+    row_.failure = "fewer requests completed than were sent";
+}
+
+void RowReader::ReadTally(const Heading& heading, std::string_view text) {
+  if (heading.tally == Tally::kSent) {
+    row_.sent = ParseReal(text);
+  } else if (heading.tally == Tally::kCompleted) {
+    row_.completed = ParseReal(text);
+  } else if (heading.tally == Tally::kFailures || heading.tally == Tally::kFlag) {
+    const std::optional<double> count = ParseReal(text.substr(0, text.find('%')));
+    if (!row_.failure &&
+        (count ? heading.tally == Tally::kFailures && *count > 0 : IsOneOf(text, "true yes")))
+      row_.failure = heading.text;
+  }
 }
 
 void RowReader::SortField(const Heading& known, std::string_view text) {
@@ -234,6 +261,7 @@ void RowReader::SortField(const Heading& known, std::string_view text) {
     case Role::kTime:
     case Role::kOther:
       if (TellsOfFailure(known, text)) row_.failure = text;
+      if (known.tally != Tally::kNone) ReadTally(known, text);
       row_.has_value |= known.role == Role::kValue;
       figures_.emplace_back(&known, text);
   }
@@ -270,12 +298,15 @@ std::string_view RowReader::MetricOfValue(std::string_view& unit) {
     return lower == kWallTime || lower == "real_time" ? kWallTime : row_.metric;
   }
   if (UnitsPerSecond(unit)) return kWallTime;
-  if (QuantityOf(row_.name, unit) == Quantity::kRate) {
+  const auto [quantity, is_new] =
+      quantities_.try_emplace(std::string(row_.name).append(1, '\0').append(unit));
+  if (is_new) quantity->second = QuantityOf(row_.name, unit);
+  if (quantity->second == Quantity::kRate) {
     // The name says what it counts, and in what time.
     if (unit.empty()) units_from_names_.emplace(row_.name);
     return kThroughput;
   }
-  if (!unit.empty() || NamesBytesInUse(row_.name)) return "value";
+  if (!unit.empty() || (IsMemory(quantity->second) && EndsWithBytes(row_.name))) return "value";
   unit = TimeUnitInName(row_.name);
   if (!unit.empty()) units_from_names_.emplace(row_.name);
   return kWallTime;

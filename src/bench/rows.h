@@ -8,11 +8,13 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "base/findings.h"
 #include "bench/direction.h"
 #include "bench/entry.h"
+#include "bench/failures.h"
 #include "bench/sweep_columns.h"
 
 namespace xplainer::bench {
@@ -45,7 +47,8 @@ struct Heading {
 
   // Beside a `value`, what looks like a time is often a time stamp.
   bool counts_beside_value() const {
-    return role != Role::kOther || (directed && quantity != Quantity::kTime);
+    return role != Role::kOther || tally == Tally::kErrorRate ||
+           (directed && quantity != Quantity::kTime);
   }
 
   std::string text;
@@ -55,6 +58,7 @@ struct Heading {
   std::string statistic;                   // In lower case, as "mean" and "rounds" are looked for.
   Quantity quantity = Quantity::kUnknown;  // As far as its name and unit tell.
   bool directed = false;                   // It is a measure that should be low, or high.
+  Tally tally = Tally::kNone;
   // Its bit among the fields that Google Benchmark itself writes; 0 for any other.
   std::uint32_t harness_bit = 0;
 };
@@ -90,6 +94,8 @@ class RowReader {
     std::string_view run_type;
     std::string_view label;
     std::optional<std::string_view> failure;
+    std::optional<double> sent;  // These two count requests.
+    std::optional<double> completed;
     bool skipped = false;
     bool of_harness = false;
     std::int64_t iterations = 0;
@@ -101,6 +107,7 @@ class RowReader {
   const Heading& HeadingAt(std::size_t place, std::string_view heading);
   void SortFields();
   void SortField(const Heading& known, std::string_view text);
+  void ReadTally(const Heading& heading, std::string_view text);
   bool SkipsAggregate();
   bool ReadSummary();
   // Gives the row's first measure.
@@ -129,6 +136,7 @@ class RowReader {
 
   std::set<std::string, std::less<>> repeated_;  // Names that have had a row of their own.
   std::string last_name_;
+  std::unordered_map<std::string, Quantity> quantities_;  // By a row's name and unit.
   std::set<std::string> ignored_;
   std::set<std::string> units_from_names_;
   std::size_t means_only_ = 0;

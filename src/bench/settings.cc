@@ -29,6 +29,15 @@ std::string Squeezed(std::string_view name) {
   return key;
 }
 
+// The last part of a path such as "config.model". The "size" in an object of results is none.
+std::string_view LeafOfSetting(std::string_view name) {
+  static const RE2 of_settings("(?i)conf|setting|setup|arg|param|option|model|workload");
+  const std::size_t dot = name.rfind('.');
+  if (dot != std::string_view::npos && !RE2::PartialMatch(name.substr(0, dot), of_settings))
+    return "";
+  return name.substr(dot + 1);
+}
+
 // Histories hold names that were made by the dimensions, so other settings are a list of their own.
 bool IsSettingName(std::string_view name) {
   static const WordSet known = SetOf(
@@ -41,12 +50,7 @@ bool IsSettingName(std::string_view name) {
       "outputlength isl osl maxtokens maxnewtokens maxmodellen maxseqlen maxnumseqs maxbatchsize "
       "maxnumbatchedtokens gpumemoryutilization temperature topp topk numbeams bestof "
       "gradientaccumulationsteps ngpus nthreads nlayers nheads");
-  // The "size" in an object of results is none.
-  static const RE2 of_settings("(?i)conf|setting|setup|arg|param|option|model|workload");
-  const std::size_t dot = name.rfind('.');
-  if (dot != std::string_view::npos && !RE2::PartialMatch(name.substr(0, dot), of_settings))
-    return false;
-  const std::string_view leaf = name.substr(dot + 1);
+  const std::string_view leaf = LeafOfSetting(name);
   return known.contains(Squeezed(leaf)) || IsParameterName(leaf);
 }
 
@@ -91,9 +95,13 @@ bool IsRound(double value) {
   return value == std::floor(value) || ParseNumber<double>(fmt::format("{:.3g}", value)) == value;
 }
 
+bool MayBeSetting(KeyKind kind, double value) {
+  return kind != KeyKind::kOther && (kind != KeyKind::kUnclear || IsRound(value));
+}
+
 void Offer(std::string_view key, double value, std::vector<Parameter>& parameters) {
   const KeyKind kind = KindOfCell(key, true);
-  if (kind == KeyKind::kOther || (kind == KeyKind::kUnclear && !IsRound(value))) return;
+  if (!MayBeSetting(kind, value)) return;
   parameters.push_back({std::string(WithoutPrefix(key)), fmt::to_string(value), kind, true});
 }
 
@@ -106,6 +114,24 @@ void Offer(std::string_view key, std::string_view text, std::vector<Parameter>& 
 }
 
 }  // namespace
+
+SettingRole RoleOfSetting(std::string_view name) {
+  static const RE2 limit("maxconcurrency|(request|arrival)rate|target[qr]ps");
+  static const RE2 workload(
+      "(served|hf)?model(id|name|path|nameorpath|size|type)?|arch|architecture|dataset(id|name|"
+      "path)?|"
+      "workload|scenario|[mnk]|(problem|input|message|msg|image|img|matrix|payload|vocab|data)?"
+      "size|"
+      "(input)?shapes?|dims?|resolution|width|height|depth|hidden(size|dim)?|dmodel|headdim|"
+      "(n|num)?(layers|heads)|(n|num|micro|global|train|eval)?batch(size)?|bs|seq|nctx|"
+      "(random|sharegpt|sonnet)?(seq|sequence|context|ctx|input|output|prompt|prefix|gen)"
+      "(len|length)|[io]sl|max(new)?tokens|n(prompt|gen)|randomrangeratio|burstiness|concurrency|"
+      "(n|num)(prompts|requests|clients|users|beams)");
+  const std::string key = Squeezed(LeafOfSetting(name));
+  if (RE2::FullMatch(key, limit)) return SettingRole::kLoadLimit;
+  const bool of_model = Lower(name) == "model.name" || Lower(name) == "model.path";
+  return of_model || RE2::FullMatch(key, workload) ? SettingRole::kWorkload : SettingRole::kOther;
+}
 
 bool IsParameterName(std::string_view name) {
   static const WordSet known = SetOf(
@@ -144,6 +170,9 @@ bool IsArgumentsName(std::string_view name) {
 }
 
 bool IsMomentOrId(std::string_view text) {
+  constexpr std::size_t kUnixTimeDigits = 10;
+  if (text.size() < kUnixTimeDigits && text.find_first_of(":-/.") == std::string_view::npos)
+    return false;
   static const RE2 moment(
       R"(1\d{9}(\d{3})?|.*\d:\d\d.*|\d+[-/.]\d+[-/.]\d+.*|.*20\d{6}[-_T]?\d{6}.*)");
   static const RE2 hash(R"((?i)[0-9a-f]{8}(-?[0-9a-f]{4,})+)");
@@ -212,17 +241,21 @@ void RemoveParameter(pb::BenchmarkEntry& entry, const std::string& name) {
   if (found != metrics.end()) metrics.erase(found);
 }
 
+bool MayBeParameter(const pb::BenchmarkEntry& entry, const pb::MetricEntry& metric) {
+  const KeyKind kind = KindOfCell(metric.name(), true);
+  // Beside a harness's own timings, a counter of unknown meaning is measured too.
+  const bool counter = entry.iters() > 0 && entry.cpu_time() > 0 && kind >= KeyKind::kUnclear;
+  return !counter && MayBeSetting(kind, metric.value());
+}
+
 std::vector<Parameter> ParametersOf(const pb::BenchmarkEntry& entry) {
   std::vector<Parameter> parameters;
   for (const auto& [key, extra] : entry.extras()) {
     extra.has_double_value() ? Offer(key, extra.double_value(), parameters)
                              : Offer(key, extra.string_value(), parameters);
   }
-  // Beside a harness's own timings, a counter of unknown meaning is measured too.
-  const bool counters = entry.iters() > 0 && entry.cpu_time() > 0;
   for (const pb::MetricEntry& metric : entry.metrics()) {
-    if (!counters || KindOfKey(metric.name()) < KeyKind::kUnclear)
-      Offer(metric.name(), metric.value(), parameters);
+    if (MayBeParameter(entry, metric)) Offer(metric.name(), metric.value(), parameters);
   }
   return parameters;
 }

@@ -28,6 +28,14 @@ struct Parameter {
   bool may_be_unstated = false;
 };
 
+// What it means if the sides of a comparison differ in a setting.
+enum class SettingRole : std::uint8_t {
+  kOther,      // It may be the change under test, as "dtype" and "threads" may.
+  kWorkload,   // They did other work: it is the model, the data, a size or the load.
+  kLoadLimit,  // The same, and having none is a value too.
+};
+SettingRole RoleOfSetting(std::string_view name);
+
 // Whether it is a kDimension.
 bool IsParameterName(std::string_view name);
 
@@ -53,6 +61,7 @@ void AddArgument(pb::BenchmarkEntry& entry, std::string_view name, std::string_v
 // Takes the metric or extra out of the entry.
 void RemoveParameter(pb::BenchmarkEntry& entry, const std::string& name);
 
+bool MayBeParameter(const pb::BenchmarkEntry& entry, const pb::MetricEntry& metric);
 // Those of the entry's metrics and extras that may be settings.
 std::vector<Parameter> ParametersOf(const pb::BenchmarkEntry& entry);
 // The same among a file's arguments.

@@ -8,7 +8,7 @@
 
 #include "base/strings.h"
 #include "bench/sealed.h"
-#include "bench/waiting_entry.h"
+#include "bench/waiting_entries.h"
 #include "stats/gate.h"
 #include "xplainer/test_log.pb.h"
 
@@ -92,11 +92,13 @@ struct Suite::Complaints {
 };
 
 Suite::Suite(Selection selection)
-    : selection_(std::move(selection)), waiting_(std::make_unique<std::deque<WaitingEntry>>()) {}
+    : selection_(std::move(selection)), waiting_(std::make_unique<WaitingEntries>()) {}
 
 Suite::Suite(const Suite& other) : Suite(other.selection_) {
   for (const Benchmark& benchmark : other.benchmarks_) {
-    benchmarks_[PlaceOf(benchmark.name)].series = benchmark.series;
+    Benchmark& own = benchmarks_[PlaceOf(benchmark.name)];
+    own.series = benchmark.series;
+    own.settings = benchmark.settings;
   }
   flaws_ = other.flaws_;
   origins_ = other.origins_;
@@ -183,9 +185,17 @@ void Suite::AddEntry(const pb::BenchmarkEntry& entry) {
   const bool sealed = IsSealed(entry.name());
   if (!sealed && !selection_.names.Matches(entry.name())) return;
   current_origin_ = origins_.size();
-  std::vector<Parameter> parameters = ParametersOf(entry);
-  if (waiting_->empty() && parameters.empty() && !sealed) return AddNamed(entry);
-  waiting_->push_back({entry, std::move(parameters), current_origin_});
+  if (waiting_->empty() && !sealed && ParametersOf(entry).empty()) return AddNamed(entry);
+  mark_ = std::to_string(current_origin_);
+  for (const pb::MetricEntry& metric : entry.metrics()) {
+    mark_ += ' ';
+    if (MayBeParameter(entry, metric))
+      fmt::format_to(std::back_inserter(mark_), "{}", metric.value());
+  }
+  AlikeEntries& group = waiting_->groups()[waiting_->Add(entry, mark_)];
+  if (group.count > 1) return;
+  group.parameters = ParametersOf(entry);
+  group.origin = current_origin_;
 }
 
 void Suite::AddNamed(const pb::BenchmarkEntry& entry) {

@@ -61,8 +61,9 @@ struct Series {
 
 struct Benchmark {
   std::string name;
-  std::vector<Series> series;  // At least one, though it may have no values.
-  bool skipped = false;        // The harness left out every repeat, on purpose.
+  std::vector<Series> series;       // At least one, though it may have no values.
+  bool skipped = false;             // The harness left out every repeat, on purpose.
+  std::vector<Parameter> settings;  // What its entries state, each value at least once.
 
   const Series* Find(std::string_view metric) const;
 };
@@ -76,7 +77,7 @@ struct Selection {
   std::set<std::string> from_settings;
 };
 
-struct WaitingEntry;
+class WaitingEntries;
 
 // Results grouped by benchmark and metric, in the order in which they came.
 class Suite : public ResultSink {
@@ -136,7 +137,8 @@ class Suite : public ResultSink {
   std::size_t current_origin_ = 0;
   std::vector<Origin> origins_;
   // From the first entry with a parameter or a sealed name on, entries wait here.
-  std::unique_ptr<std::deque<WaitingEntry>> waiting_;
+  std::unique_ptr<WaitingEntries> waiting_;
+  std::string mark_;
   bool settled_ = false;
   std::set<std::string> directed_;
   std::map<std::pair<std::string, std::string>, Quantity> quantities_;  // By metric and unit.

@@ -7,7 +7,7 @@
 #include "bench/direction.h"
 #include "bench/sealed.h"
 #include "bench/suite.h"
-#include "bench/waiting_entry.h"
+#include "bench/waiting_entries.h"
 
 namespace xplainer::bench {
 namespace {
@@ -57,7 +57,8 @@ class Suite::Namer {
   void Run() {
     Unseal();
     for (const Suite* suite : suites_) {
-      for (const WaitingEntry& each : *suite->waiting_) open_names_.insert(each.entry.name());
+      for (const AlikeEntries& each : suite->waiting_->groups())
+        open_names_.insert(each.entry.name());
       files_differ_ |= std::ranges::any_of(suite->origins_, [&](const Origin& origin) {
         return !SameSettings(origin, suite->origins_.front());
       });
@@ -65,14 +66,13 @@ class Suite::Namer {
     if (open_names_.empty() && !files_differ_) return;
     for (const Suite* suite : suites_) {
       ObserveAdded(*suite);
-      for (const WaitingEntry& each : *suite->waiting_) ObserveWaiting(*suite, each);
+      ObserveWaiting(*suite);
       first_file_ += suite->origins_.size();
     }
     FindCases(observations_);
     for (Suite* suite : suites_) {
       RenameAdded(*suite);
-      for (WaitingEntry& each : *suite->waiting_) AddWaiting(*suite, each);
-      suite->waiting_->clear();
+      AddWaiting(*suite);
     }
   }
 
@@ -85,7 +85,7 @@ class Suite::Namer {
       for (Origin& origin : suite->origins_) {
         for (Parameter& setting : origin.settings) visit(setting.value);
       }
-      for (WaitingEntry& each : *suite->waiting_) {
+      for (AlikeEntries& each : suite->waiting_->groups()) {
         visit(*each.entry.mutable_name());
         for (Parameter& parameter : each.parameters) visit(parameter.value);
       }
@@ -100,11 +100,6 @@ class Suite::Namer {
     ForEachText([&](const std::string& text) { unsealer.Learn(text); });
     // The benchmarks that were added have plain names, so those stay as they are.
     ForEachText([&](std::string& text) { unsealer.Restore(text); });
-    for (Suite* suite : suites_) {
-      std::erase_if(*suite->waiting_, [&](const WaitingEntry& each) {
-        return !suite->selection_.names.Matches(each.entry.name());
-      });
-    }
   }
 
   Observation& Observe(const Suite& suite, const std::string& name, std::size_t file) {
@@ -146,22 +141,29 @@ class Suite::Namer {
     }
   }
 
-  void ObserveWaiting(const Suite& suite, const WaitingEntry& each) {
-    const pb::BenchmarkEntry& entry = each.entry;
-    Observation& seen = Observe(suite, entry.name(), each.origin);
-    const bool counters = suite.origins_[each.origin].harness == kGoogleBenchmark;
-    for (Parameter parameter : each.parameters) {
-      // Its names hold their arguments already, and its counters are mostly measured.
-      if (counters) parameter.kind = KeyKind::kUnclear;
-      seen.parameters.push_back(std::move(parameter));
+  // One for each group of alike entries.
+  void ObserveWaiting(const Suite& suite) {
+    const std::size_t first = observations_.size();
+    for (const AlikeEntries& each : suite.waiting_->groups()) {
+      Observation& seen = Observe(suite, each.entry.name(), each.origin);
+      const bool counters = suite.origins_[each.origin].harness == kGoogleBenchmark;
+      for (Parameter parameter : each.parameters) {
+        // Its names hold their arguments already, and its counters are mostly measured.
+        if (counters) parameter.kind = KeyKind::kUnclear;
+        seen.parameters.push_back(std::move(parameter));
+      }
+      seen.repeats = each.count;
+      seen.failed = each.entry.extras().count(std::string(kFailureKey)) > 0;
     }
-    seen.failed = entry.extras().count(std::string(kFailureKey)) > 0;
-    if (entry.wall_time() != 0) seen.measures.emplace_back(kWallTime, entry.wall_time());
-    if (entry.throughput() != 0) seen.measures.emplace_back(kThroughput, entry.throughput());
-    for (const pb::MetricEntry& metric : entry.metrics()) {
-      if (HasDirection(metric.name(), UnitOf(entry, metric.name()), directed_))
-        seen.measures.emplace_back(metric.name(), metric.value());
-    }
+    suite.waiting_->ForEach([&](std::size_t group, const pb::BenchmarkEntry& entry) {
+      auto& measures = observations_[first + group].measures;
+      if (entry.wall_time() != 0) measures.emplace_back(kWallTime, entry.wall_time());
+      if (entry.throughput() != 0) measures.emplace_back(kThroughput, entry.throughput());
+      for (const pb::MetricEntry& metric : entry.metrics()) {
+        if (HasDirection(metric.name(), UnitOf(entry, metric.name()), directed_))
+          measures.emplace_back(metric.name(), metric.value());
+      }
+    });
   }
 
   // Takes the observations in the order in which they were made.
@@ -202,10 +204,23 @@ class Suite::Namer {
     }
   }
 
-  void AddWaiting(Suite& suite, WaitingEntry& each) {
-    observations_[next_++].Rename(each.entry);
-    suite.current_origin_ = each.origin;
-    suite.AddNamed(each.entry);
+  void AddWaiting(Suite& suite) {
+    WaitingEntries waiting = std::exchange(*suite.waiting_, {});
+    std::vector<bool> selected;
+    for (AlikeEntries& each : waiting.groups()) {
+      // A name that was sealed has not been matched yet.
+      selected.push_back(suite.selection_.names.Matches(each.entry.name()));
+      observations_[next_++].Rename(each.entry);
+      if (suite.origins_[each.origin].harness == kGoogleBenchmark) each.parameters.clear();
+    }
+    waiting.ForEach([&](std::size_t group, const pb::BenchmarkEntry& entry) {
+      if (!selected[group]) return;
+      AlikeEntries& alike = waiting.groups()[group];
+      suite.current_origin_ = alike.origin;
+      suite.AddNamed(entry);
+      std::ranges::move(std::exchange(alike.parameters, {}),
+                        std::back_inserter(suite.benchmarks_[suite.current_].settings));
+    });
   }
 
   std::vector<Suite*> suites_;

@@ -29,24 +29,45 @@ void SweepColumns::AddCell(const std::string& column, std::string_view text, boo
     known.leading = leading;
     known.ruled_out = !known.named && (IsAnnotationName(column) || IsSecretName(column));
   }
-  if (known.named && IsMeasuredValue(column, text)) known.named = false;
   if (known.ruled_out) return;
-  const std::optional<double> number = ParseNumber<double>(text);
-  known.ruled_out =
-      !known.named && (IsNoSetting(text) || (number && KindOfKey(column) == KeyKind::kOutcome));
-  if (known.ruled_out) return;
-  row_.push_back({column, number ? fmt::to_string(*number) : std::string(text)});
+  const auto [value, is_new_value] = known.values.try_emplace(std::string(text), text);
+  if (is_new_value) {
+    if (known.named && IsMeasuredValue(column, text)) known.named = false;
+    const std::optional<double> number = ParseNumber<double>(text);
+    known.ruled_out =
+        !known.named && (IsNoSetting(text) || (number && KindOfKey(column) == KeyKind::kOutcome));
+    if (known.ruled_out) return;
+    if (number) value->second = fmt::to_string(*number);
+  }
+  row_.push_back({column, value->second});
 }
 
 void SweepColumns::AddRow(const pb::BenchmarkEntry& entry, std::string_view metric,
                           double measure) {
   if (held_.empty() && row_.empty()) return visit_(entry);
-  for (const Parameter& cell : row_) {
-    Level& level = columns_[cell.name].by_series[{entry.name(), std::string(metric)}][cell.value];
-    ++level.rows;
-    level.sum += measure;
+  mark_ = metric;
+  for (const Parameter& cell : row_)
+    mark_.append(1, '\0').append(cell.name).append(1, '\0').append(cell.value);
+  const std::size_t place = held_.Add(entry, mark_);
+  if (place == totals_.size()) {
+    held_.groups().back().parameters = row_;
+    totals_.push_back({std::string(metric)});
   }
-  held_.push_back({entry, std::exchange(row_, {})});
+  totals_[place].sum += measure;
+  row_.clear();
+}
+
+void SweepColumns::CountLevels() {
+  for (std::size_t i = 0; i < totals_.size(); ++i) {
+    const AlikeEntries& group = held_.groups()[i];
+    for (const Parameter& cell : group.parameters) {
+      Column& column = columns_[cell.name];
+      if (column.named || column.ruled_out || column.values.size() < 2) continue;
+      Level& level = column.by_series[{group.entry.name(), totals_[i].metric}][cell.value];
+      level.rows += group.count;
+      level.sum += totals_[i].sum;
+    }
+  }
 }
 
 bool SweepColumns::IsParameter(const Column& column) {
@@ -72,23 +93,24 @@ bool SweepColumns::IsParameter(const Column& column) {
 }
 
 std::set<std::string> SweepColumns::Finish() {
+  CountLevels();
   std::set<std::string> swept;
   for (const auto& [name, column] : columns_) {
     if (column.named || IsParameter(column)) swept.insert(name);
   }
-  std::vector<Observation> rows;
-  rows.reserve(held_.size());
-  for (WaitingEntry& each : held_) {
-    std::erase_if(each.parameters, [&](const Parameter& one) { return !swept.contains(one.name); });
-    rows.push_back({each.entry.name(), std::move(each.parameters)});
+  if (!swept.empty()) {
+    std::vector<Observation> cases;
+    cases.reserve(totals_.size());
+    for (AlikeEntries& each : held_.groups()) {
+      std::erase_if(each.parameters, [&](const auto& one) { return !swept.contains(one.name); });
+      cases.push_back({each.entry.name(), std::move(each.parameters)});
+    }
+    KeepVarying(cases);
+    for (std::size_t i = 0; i < cases.size(); ++i) cases[i].Rename(held_.groups()[i].entry);
   }
-  KeepVarying(rows);
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    pb::BenchmarkEntry& entry = held_[i].entry;
-    rows[i].Rename(entry);
-    visit_(entry);
-  }
-  held_.clear();
+  held_.ForEach([&](std::size_t /*group*/, const pb::BenchmarkEntry& entry) { visit_(entry); });
+  held_ = {};
+  totals_.clear();
   return swept;
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <set>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "bench/entry.h"
-#include "bench/waiting_entry.h"
+#include "bench/waiting_entries.h"
 
 namespace xplainer::bench {
 
@@ -36,15 +36,25 @@ class SweepColumns {
     bool named = false;
     bool leading = false;
     bool ruled_out = false;
+    std::unordered_map<std::string, std::string> values;              // By their spellings.
     std::map<std::pair<std::string, std::string>, Levels> by_series;  // By name and metric.
   };
 
+  // Of the rows in one of `held_`'s groups.
+  struct Total {
+    std::string metric;
+    double sum = 0;
+  };
+
+  void CountLevels();
   static bool IsParameter(const Column& column);
 
   const EntryVisitor& visit_;
   std::map<std::string, Column> columns_;
   std::vector<Parameter> row_;
-  std::deque<WaitingEntry> held_;
+  std::string mark_;
+  WaitingEntries held_;
+  std::vector<Total> totals_;
 };
 
 }  // namespace xplainer::bench
