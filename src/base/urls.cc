@@ -14,7 +14,10 @@ bool IsUrl(std::string_view input) {
 }
 
 std::string ShownUrl(std::string_view url) {
-  return WithoutUrlSecrets(std::string(IsUrl(url) ? url.substr(0, url.find('?')) : url));
+  // A bucket's key may hold a question mark too.
+  const std::size_t mark = url.find('?');
+  const bool has_query = IsUrl(url) && url.find('=', mark) != std::string_view::npos;
+  return WithoutUrlSecrets(std::string(has_query ? url.substr(0, mark) : url));
 }
 
 std::string WithoutUrlSecrets(std::string text) {
