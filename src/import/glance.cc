@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "base/strings.h"
@@ -19,9 +20,17 @@ constexpr std::size_t kFirstEventsBytes = std::size_t{16} << 10;
 // More than the args of a collective take, or those of distributedInfo that precede its groups.
 constexpr std::size_t kNearBytes = 1024;
 
+// `find` stops at every place of the key's first character, and JSON is full of quotes.
+std::size_t PlaceOf(std::string_view key, std::string_view text, std::size_t from = 0) {
+  if (from >= text.size()) return std::string_view::npos;
+  const void* found = memmem(text.data() + from, text.size() - from, key.data(), key.size());
+  return found == nullptr ? std::string_view::npos
+                          : static_cast<std::size_t>(static_cast<const char*>(found) - text.data());
+}
+
 // The bare value of the first member of this name, which `key` has in quotes.
 std::string_view ValueAfter(std::string_view text, std::string_view key) {
-  const std::size_t at = text.find(key);
+  const std::size_t at = PlaceOf(key, text);
   if (at == std::string_view::npos) return {};
   text = text.substr(at + key.size(), kNearBytes);
   text.remove_prefix(std::min(text.find_first_not_of(": \t\r\n\""), text.size()));
@@ -31,12 +40,13 @@ std::string_view ValueAfter(std::string_view text, std::string_view key) {
 
 template <class Visit>
 void ForEachPlaceOf(std::string_view key, std::string_view text, Visit visit) {
-  for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1))
+  for (std::size_t at = PlaceOf(key, text); at != std::string_view::npos;
+       at = PlaceOf(key, text, at + 1))
     visit(text.substr(at, kNearBytes));
 }
 
 void GlanceAtHeader(std::string_view text, TraceGlance& glance) {
-  if (const std::size_t at = text.find("\"distributedInfo\"");
+  if (const std::size_t at = PlaceOf("\"distributedInfo\"", text);
       !glance.rank && at != std::string_view::npos) {
     const std::string_view job = text.substr(at, kNearBytes);
     glance.rank = IntegerOf(ValueAfter(job, "\"rank\""));
