@@ -32,6 +32,8 @@ SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERA
 LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 #: Older versions copy a function's variables for each event, and write the copies back after it.
 COPIES_VARIABLES = sys.version_info < (3, 11)
+#: There, a frame with an `f_trace` keeps its line number while tracing is off, also in a traceback.
+FREEZES_LINES = sys.version_info < (3, 10)
 
 gettrace, settrace = sys.gettrace, sys.settrace
 
@@ -100,7 +102,7 @@ class FrameTracer:
         next(self.freed)
         self.hooks = Hooks(lambda _error: self.stop())
         # A debugger, or a coverage tool, was there first.
-        self.enabled = gettrace() is None
+        self.enabled = gettrace() is None and not FREEZES_LINES
         self.has_begun = False
 
     def plan(self) -> None:

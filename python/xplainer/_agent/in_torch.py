@@ -115,6 +115,8 @@ class Steps:
             self.thread.step = scope, self.count(Kind.OPTIMIZER, name, caller.f_locals.get("self"))
 
     def on_scope_end(self, arguments: list[Any], _keywords: object) -> Leave | None:
+        if profiler := self.profiler():
+            profiler.scopes.discard(arguments[0])
         scope, leave = self.thread.step
         if scope is not arguments[0] or leave is None:
             return None

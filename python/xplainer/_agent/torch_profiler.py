@@ -84,7 +84,7 @@ class TorchProfiler(Profiler):
         self.result: Any = None
         self.open_step: str | None = None
         self.paths: dict[int, str] = {}  # Modules' attribute paths, by id.
-        self.scopes: weakref.WeakSet[Any] = weakref.WeakSet()  # The script's own annotations.
+        self.scopes: set[Any] = set()  # The script's own annotations that are open.
         self.ledger: native.Ledger | None = None
         self.own_rank: int | None = None
 
@@ -228,6 +228,7 @@ class TorchProfiler(Profiler):
                 torch.ops.profiler._record_function_exit._RecordFunction(scope.record)
         if not accelerators():  # So a GPU that is not in the trace had no work.
             torch.autograd._add_metadata_json("accelerators_in_use", "0")
+        self.scopes.clear()
         self.wind_down()
         # CUDA graphs crash if CUPTI is torn down and started again.
         with self.quietly(), native_variable("TEARDOWN_CUPTI", "0"):
