@@ -4,6 +4,7 @@
 #include <cstring>
 #include <functional>
 #include <limits>
+#include <ranges>
 #include <span>
 #include <tuple>
 
@@ -184,10 +185,10 @@ using Joins = std::function<bool(const RunFiles&, const RunFiles&)>;
 // first.
 RunFiles* NearestOfItsJob(const RunFiles& run, RunList& later, std::int64_t reach_ns,
                           const Joins& joins) {
-  for (auto other = later.rbegin(); other != later.rend(); ++other) {
-    if (other->time()->start_ns - run.time()->start_ns > reach_ns) break;
-    if (other->time()->start_ns - run.time()->stop_ns > kClocksApartNs) break;
-    if (joins(*other, run)) return &*other;
+  for (RunFiles& other : std::views::reverse(later)) {
+    if (other.time()->start_ns - run.time()->start_ns > reach_ns) break;
+    if (other.time()->start_ns - run.time()->stop_ns > kClocksApartNs) break;
+    if (joins(other, run)) return &other;
   }
   return nullptr;
 }

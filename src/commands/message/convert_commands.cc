@@ -263,6 +263,11 @@ std::shared_ptr<const Source> WithTraceImported(const Request& request,
   }
 }
 
+const google::protobuf::Message& AsKind(const pb::TestResults& results, const Kind& kind) {
+  if (kind.type == pb::TestResults::descriptor) return results;
+  return results.entries();
+}
+
 void NoteCopy(const Request& request, const Kind& kind) {
   const std::string output = *request.Text("output");
   if (&kind == kProfile && FileToReplace(output))
@@ -318,9 +323,7 @@ Report Convert(const Request& request) {
     if (copying) {
       CopyBinary(*source, write);
     } else if (other != nullptr) {
-      const google::protobuf::Message* whole = &results;
-      if (other->type != pb::TestResults::descriptor) whole = &results.entries();
-      message::Write(*whole, to, source->name(), write, findings);
+      message::Write(AsKind(results, *other), to, source->name(), write, findings);
     } else {
       Transcribe(*source, OnlyKind(kinds, *source), to, write, findings);
     }
