@@ -60,10 +60,15 @@ void AddText(pb::BenchmarkEntry& entry, std::string_view key, std::string_view t
   (*entry.mutable_extras())[ValidUtf8(key)].set_string_value(ValidUtf8(text));
 }
 
+std::string_view TextExtra(const pb::BenchmarkEntry& entry, std::string_view key) {
+  if (entry.extras().empty()) return "";
+  const auto found = entry.extras().find(std::string(key));
+  return found == entry.extras().end() ? std::string_view() : found->second.string_value();
+}
+
 std::string_view UnitOf(const pb::BenchmarkEntry& entry, std::string_view metric) {
   if (entry.extras().empty()) return "";
-  const auto found = entry.extras().find(std::string(kUnitKeyPrefix).append(metric));
-  return found == entry.extras().end() ? std::string_view() : found->second.string_value();
+  return TextExtra(entry, std::string(kUnitKeyPrefix).append(metric));
 }
 
 void AddSkip(pb::BenchmarkEntry& entry, std::string_view reason) {

@@ -62,7 +62,8 @@ void SetName(pb::BenchmarkEntry& entry, std::string_view name);
 void AddMeasure(pb::BenchmarkEntry& entry, std::string_view metric, double value,
                 std::string_view unit = {});
 void AddText(pb::BenchmarkEntry& entry, std::string_view key, std::string_view text);
-// Empty if the entry states none.
+// These two are empty if the entry states none.
+std::string_view TextExtra(const pb::BenchmarkEntry& entry, std::string_view key);
 std::string_view UnitOf(const pb::BenchmarkEntry& entry, std::string_view metric);
 void AddSkip(pb::BenchmarkEntry& entry, std::string_view reason);
 // The mean is the wall time. It stands alone unless the rest is known, of two rounds or more.

@@ -136,13 +136,17 @@ class FigureSearch {
 
   static bool IsUnit(std::string_view word) { return QuantityOf("", word) != Quantity::kUnknown; }
 
+  static bool TakeCell(re2::StringPiece& rest, std::string& text) {
+    static const RE2 cell(R"([\s,;|]*([^\s,;|]+))", RE2::Latin1);
+    return RE2::Consume(&rest, cell, &text);
+  }
+
   static Tokens Count(std::string_view line) {
-    static const RE2 token(R"([\s,;|]*([^\s,;|]+))", RE2::Latin1);
     static const RE2 number(R"([\["(]?[-+]?\d+(\.\d+)?(?:[eE][-+]?\d+)?([^\d\]")]*)[\]")]?)",
                             RE2::Latin1);
     Tokens tokens;
     re2::StringPiece rest(line.data(), line.size());
-    for (std::string word, fraction, suffix; RE2::Consume(&rest, token, &word);) {
+    for (std::string word, fraction, suffix; TakeCell(rest, word);) {
       if (RE2::FullMatch(word, number, &fraction, &suffix) && (suffix.empty() || IsUnit(suffix))) {
         ++tokens.numbers;
         tokens.fraction |= !fraction.empty();
@@ -173,10 +177,9 @@ class FigureSearch {
   }
 
   void SeeHeader(std::string_view line) {
-    static const RE2 cell(R"([\s,;|]*([^\s,;|]+))", RE2::Latin1);
     static const RE2 progress(R"((?i)loss|epoch|^\W*(step|iter|iteration)\b)", RE2::Latin1);
     re2::StringPiece rest(line.data(), line.size());
-    for (std::string word; RE2::Consume(&rest, cell, &word);) {
+    for (std::string word; TakeCell(rest, word);) {
       if (NamesMeasure(word)) measured_for_ = kHeaderLines + 1;
     }
     of_progress_ = RE2::PartialMatch(line, progress);

@@ -47,8 +47,7 @@ constexpr std::uint32_t kHarnessMark = 0b111;
 constexpr std::string_view kHyperfineParameter = "parameter_";
 
 std::optional<Role> RoleOf(std::string_view heading) {
-  std::string key = Lower(heading);
-  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  const std::string key = Squeezed(heading);
   if (key.empty()) return Role::kBookkeeping;
   for (const auto& [role, names] : kRoles) {
     if (std::ranges::count(Words(names), key) > 0) return role;

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "base/lasting_hash.h"
+
 namespace xplainer::bench {
 namespace {
 
@@ -26,10 +28,8 @@ bool IsSealed(std::string_view text) {
 
 std::string DigestOfText(std::string_view text) {
   if (IsSealed(text)) return std::string(text.substr(text.size() - kDigestDigits - 1));
-  // FNV-1a, folded. The standard library's hash may differ from build to build.
   constexpr std::size_t kBits = 4 * kDigestDigits;
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  const std::uint64_t hash = LastingHash(text);
   return fmt::format("#{:0{}x}", (hash ^ (hash >> kBits)) & ((std::uint64_t{1} << kBits) - 1),
                      kDigestDigits);
 }

@@ -23,12 +23,6 @@ WordSet SetOf(std::string_view words) {
   return {each.begin(), each.end()};
 }
 
-std::string Squeezed(std::string_view name) {
-  std::string key = Lower(name);
-  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-  return key;
-}
-
 // The last part of a path such as "config.model". The "size" in an object of results is none.
 std::string_view LeafOfSetting(std::string_view name) {
   static const RE2 of_settings("(?i)conf|setting|setup|arg|param|option|model|workload");
@@ -114,6 +108,12 @@ void Offer(std::string_view key, std::string_view text, std::vector<Parameter>& 
 }
 
 }  // namespace
+
+std::string Squeezed(std::string_view name) {
+  std::string key = Lower(name);
+  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return key;
+}
 
 SettingRole RoleOfSetting(std::string_view name) {
   static const RE2 limit("maxconcurrency|(request|arrival)rate|target[qr]ps");

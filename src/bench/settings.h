@@ -36,6 +36,9 @@ enum class SettingRole : std::uint8_t {
 };
 SettingRole RoleOfSetting(std::string_view name);
 
+// In lower case, without its spaces, hyphens and underscores.
+std::string Squeezed(std::string_view name);
+
 // Whether it is a kDimension.
 bool IsParameterName(std::string_view name);
 

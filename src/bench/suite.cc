@@ -15,12 +15,6 @@
 namespace xplainer::bench {
 namespace {
 
-std::string_view TextExtra(const pb::BenchmarkEntry& entry, std::string_view key) {
-  if (entry.extras().empty()) return "";
-  const auto found = entry.extras().find(std::string(key));
-  return found == entry.extras().end() ? std::string_view() : found->second.string_value();
-}
-
 std::optional<Spread> SpreadOf(const pb::BenchmarkEntry& entry) {
   constexpr double kMostRounds = 1e15;
   if (entry.extras().empty()) return std::nullopt;

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/lasting_hash.h"
 #include "base/strings.h"
 #include "base/time.h"
 #include "import/json.h"
@@ -153,10 +154,8 @@ bool ReachesEvents(std::string_view head) {
 std::int64_t FingerprintOf(std::string_view head) {
   constexpr std::size_t kLongestHeaderBytes = std::size_t{128} << 10;
   const std::size_t at = head.substr(0, kLongestHeaderBytes).find(kEventsKey);
-  // FNV-1a.
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : head.substr(0, (at == head.npos ? 0 : at) + kFirstEventsBytes))
-    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  const std::uint64_t hash =
+      LastingHash(head.substr(0, (at == head.npos ? 0 : at) + kFirstEventsBytes));
   return static_cast<std::int64_t>(hash >> 1);
 }
 
