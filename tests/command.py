@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,11 @@ os.environ["XPLAINER_PYTHON"] = sys.executable
 # What pytest's workers are told must not reach the programs that they start.
 for name in ("COLUMNS", "PYTEST_XDIST_WORKER"):
     os.environ.pop(name, None)
+    os.unsetenv(name)  # readline sets COLUMNS without telling os.environ
+# Nor must the signals that `nohup` and `&` ignore. A handler, unlike SIG_IGN, is not inherited.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 class Report(dict):
