@@ -23,7 +23,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 if(XPLAINER_SANITIZE)
-  add_compile_options(-gline-tables-only -fsanitize=address,undefined,fuzzer-no-link
+  add_compile_options(-gline-tables-only -fsanitize=address,undefined
                       -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -DXPLAINER_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()

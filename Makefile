@@ -10,7 +10,7 @@ SANITIZE_DIR := build/sanitize
 RACES_DIR := build/races
 CONDA_DIR := $(abspath build/conda)
 PORTABLE_DIR := build/portable
-# Optimising takes longer than the tests do; only long fuzzing gains from -O1.
+# Optimising takes longer than the tests do; only long fuzzing gains from -O1 and from coverage.
 SANITIZE_FLAGS ?= -O0
 CPP_FILES = $(shell find $(wildcard include src examples python) -name '*.h' -o -name '*.cc')
 # Folders count too, since they change when a file is removed.

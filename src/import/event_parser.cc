@@ -17,12 +17,13 @@ namespace {
 template <class Meaning>
 class WordTable {
  public:
-  WordTable(
-      std::initializer_list<std::pair<Meaning, std::initializer_list<std::string_view>>> groups) {
+  WordTable(std::initializer_list<std::pair<Meaning, std::initializer_list<std::string_view>>>
+                groups) noexcept {
     for (const auto& [meaning, words] : groups) {
       for (const std::string_view word : words) {
-        const std::string padded = std::string(word).append(8, '\0');
-        const Ends ends = EndsOf({padded.data(), word.size()});
+        std::array<char, 8> padded{};
+        word.copy(padded.data(), padded.size());
+        const Ends ends = EndsOf({word.size() < 8 ? padded.data() : word.data(), word.size()});
         std::size_t slot = SlotOf(ends);
         while (!slots_[slot].word.empty()) slot = (slot + 1) % slots_.size();
         slots_[slot] = {ends, word, meaning};

@@ -47,6 +47,7 @@ class GrpcProxy final : public Proxy {
 
   int port() const override { return server_ ? port_ : 0; }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): a relay is always shared, so no bad_weak_ptr.
   void Serve(ProxyObserver& observer, std::stop_token stop) noexcept override {
     board_.observer = &observer;
     Relay::Accept(board_);
