@@ -56,7 +56,7 @@ portable-wheel: $(CONDA_DIR)/installed $(VENV)/installed build
 	  --wheel-dir $(PORTABLE_DIR)/unrepaired -Cbuild-dir=$(PORTABLE_DIR)/cmake .
 	micromamba run -p $(CONDA_DIR) python python/repair_portable.py repair --strip \
 	  --wheel-dir $(PORTABLE_DIR)/dist $(PORTABLE_DIR)/unrepaired/*.whl
-	$(VENV)/bin/pytest tests/on_old_glibc.py
+	$(VENV)/bin/pytest tests/packaging/on_old_glibc.py
 
 $(CONDA_DIR)/installed: environment.yml python/wheel-tools.txt
 	@rm -rf $(CONDA_DIR)
@@ -141,7 +141,7 @@ end-to-end: install-wheel
 # The twin runs of `run`, on the oldest frameworks that it supports.
 old-twins: build $(VENV)/installed $(OLD_VENV)/installed
 	XPLAINER_TWIN_PYTHON="$(abspath $(OLD_VENV))/bin/python" \
-	  $(PYTEST) -m 'not recent' tests/test_twins_*.py
+	  $(PYTEST) -m 'not recent' tests/run/test_twins_*.py
 
 $(OLD_VENV)/installed: tests/old-requirements.txt
 	python3 -m venv $(OLD_VENV)

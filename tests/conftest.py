@@ -56,7 +56,7 @@ def tf():
     """Real TensorFlow clients, and masters made to order: the functions of tf_scenarios.py."""
     from live import Scenarios
 
-    with python_on_loopback(["-m", "tests.tf_scenarios"]) as process:
+    with python_on_loopback(["-m", "tests.support.tf_scenarios"]) as process:
         yield Scenarios(process)
 
 

@@ -141,5 +141,5 @@ def test_pip_builds_it_from_git(tmp_path, monkeypatch):
 def test_it_works_before_and_after_tensorflow_2_19(wheel, tmp_path):
     old = Environment(tmp_path / "old", wheel, "tensorflow-cpu==2.19.1")
     for order in (["xplainer", "tensorflow"], ["tensorflow", "xplainer"]):
-        old.run("python", ROOT / "tests" / "beside_frameworks.py", *order)
+        old.run("python", ROOT / "tests" / "support" / "beside_frameworks.py", *order)
     shutil.rmtree(old.folder)

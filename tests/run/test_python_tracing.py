@@ -19,7 +19,7 @@ def python(script):
 )
 def test_it_works_before_and_after_the_frameworks(order, allocator, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", allocator)
-    script = ROOT / "tests" / "beside_frameworks.py"
+    script = ROOT / "tests" / "support" / "beside_frameworks.py"
     subprocess.run([sys.executable, script, *order.split()], check=True, timeout=300)
 
 

@@ -17,7 +17,7 @@ TPUS = ["tpu-inference-4dev", "tpu-torchxla-train-gz"]
 
 
 def ask_xprof(path, *tools):
-    command = [sys.executable, ROOT / "tests" / "xprof_tools.py", path, *tools]
+    command = [sys.executable, ROOT / "tests" / "support" / "xprof_tools.py", path, *tools]
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("XPLAINER_BINARY", ROOT / "build" / "xplainer"))
 SAMPLE = ROOT / "samples" / "jax-cpu-train.xplane.pb"
 # The tests' own environment has the package that the command hands some work to.
