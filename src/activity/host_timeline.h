@@ -41,7 +41,7 @@ struct Stretch {
   std::uint32_t state;
 };
 
-// From the surest to the least sure.
+// From the surest to the least sure. Producers list what they saw, and only `steps` infers.
 enum class MarkerSource : std::uint8_t { kChosen, kAnnotation, kDeviceLine, kFramework, kInferred };
 
 // An event that may mark a step.
@@ -90,6 +90,9 @@ struct HostTimeline {
   BigArray<Stretch> stretches;
   // These are in order of start.
   BigArray<Marker> markers;
+  // Calls of an optimizer's step, and requests to a loader for a batch. They hint at the steps.
+  BigArray<Marker> optimizer_calls;
+  BigArray<Marker> loader_calls;
   std::vector<Compile> compiles;
   BigArray<Wait> waits;
   BigArray<WorkerSpan> worker_spans;

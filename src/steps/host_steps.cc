@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "base/text_map.h"
 #include "base/units.h"
+#include "steps/inferred_steps.h"
 #include "steps/step_kinds.h"
 
 namespace xplainer::steps {
@@ -303,7 +304,9 @@ Markers BoundSteps(const Activity& activity, HostSteps& found) {
     const bool yields = source == MarkerSource::kFramework ||
                         (source == MarkerSource::kAnnotation && !launches_known);
     if (device_lines && yields) continue;
-    Markers markers = MainMarkers(activity.host.markers, source, found);
+    Markers markers = source == MarkerSource::kInferred
+                          ? MainMarkers(InferHostMarkers(activity), source, found)
+                          : MainMarkers(activity.host.markers, source, found);
     found.marked_on_host = !markers.empty() && BoundByHostMarkers(markers, found);
     if (found.marked_on_host) return markers;
     found.other_names.clear();

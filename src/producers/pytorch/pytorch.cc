@@ -8,7 +8,6 @@
 #include "producers/pytorch/cpu_ops.h"
 #include "producers/pytorch/event_types.h"
 #include "producers/pytorch/host_states.h"
-#include "producers/pytorch/step_markers.h"
 #include "producers/pytorch/streams.h"
 #include "producers/reading/lost_launches.h"
 #include "producers/reading/reading.h"
@@ -54,7 +53,9 @@ class PyTorchReader : public Reader {
   void FinishTimelines() override {
     if (!reading_.timeline()) return;
     for (Device& device : activity_.devices) BackdateQueuedWork(activity_, device);
-    markers_.Finish(activity_);
+    HostTimeline& host = activity_.host;
+    for (BigArray<Marker>* list : {&host.markers, &host.optimizer_calls, &host.loader_calls})
+      SortByRangeStart(*list);
     std::ranges::sort(lost_launches_ps_);
     for (Device& device : activity_.devices) {
       if (!device.on_host) MarkLostLaunches(activity_, lost_launches_ps_, device);
@@ -111,7 +112,13 @@ class PyTorchReader : public Reader {
     if (!reading_.timeline()) return;
     const std::string_view name = chunk.plane->event_types[type].name;
     if (HostStates::Heeds(facts.role)) states_.Add(*chunk.line, name, facts, range);
-    markers_.Add(name, facts, range);
+    HostTimeline& host = activity_.host;
+    if (facts.role == Role::kProfilerStep)
+      host.markers.push_back({range, "ProfilerStep", facts.step_number});
+    if (facts.role == Role::kProgramStep)
+      host.markers.push_back({range, "step", facts.step_number, MarkerSource::kFramework});
+    if (facts.role == Role::kOptimizerStep) host.optimizer_calls.push_back({range, name});
+    if (facts.role == Role::kLoader) host.loader_calls.push_back({range, name});
     if (facts.role == Role::kLostLaunch || facts.lost_work)
       lost_launches_ps_.push_back(range.start_ps);
   }
@@ -121,7 +128,6 @@ class PyTorchReader : public Reader {
   Ops ops_{activity_};
   CpuOps cpu_ops_{reading_, ops_};
   HostStates states_{activity_};
-  StepMarkers markers_;
   std::vector<std::int64_t> lost_launches_ps_;
   bool has_host_collectives_ = false;
 };

@@ -1,11 +1,12 @@
-#include "producers/pytorch/step_markers.h"
+#include "steps/inferred_steps.h"
 
 #include <algorithm>
 
-namespace xplainer::producers::pytorch {
+namespace xplainer::steps {
 namespace {
 
-using Markers = std::vector<Marker>;
+using namespace activity;
+using Markers = BigVector<Marker>;
 
 // A step ends with the last of the loop's optimizers.
 Markers BetweenOptimizerSteps(Markers calls, TimeRange events) {
@@ -90,29 +91,18 @@ Markers FromRepetition(const Activity& activity) {
 
 }  // namespace
 
-void StepMarkers::Add(std::string_view name, const TypeFacts& facts, TimeRange range) {
-  if (facts.role == Role::kProfilerStep)
-    profiler_.push_back({range, "ProfilerStep", facts.step_number});
-  if (facts.role == Role::kProgramStep) program_.push_back({range, "step", facts.step_number});
-  if (facts.role == Role::kOptimizerStep) optimizer_.push_back({range, name});
-  if (facts.role == Role::kLoader) loader_.push_back({range, name});
-}
-
-void StepMarkers::Finish(Activity& activity) {
-  for (Markers* markers : {&profiler_, &program_, &optimizer_, &loader_})
-    SortByRangeStart(*markers);
-  Markers steps = std::move(profiler_.empty() ? program_ : profiler_);
-  if (steps.empty() && optimizer_.size() > 1)
-    steps = BetweenOptimizerSteps(optimizer_, activity.events_range);
-  if (steps.empty() && loader_.size() > 1) {
-    std::vector<std::int64_t> starts_ps;
-    starts_ps.reserve(loader_.size());
-    for (const Marker& call : loader_) starts_ps.push_back(call.range.start_ps);
-    steps = FromStarts(starts_ps, "the DataLoader", activity.events_range.end_ps);
+Markers InferHostMarkers(const Activity& activity) {
+  const HostTimeline& host = activity.host;
+  if (activity.framework != Framework::kPyTorch) return {};
+  if (host.optimizer_calls.size() > 1) {
+    return BetweenOptimizerSteps({host.optimizer_calls.begin(), host.optimizer_calls.end()},
+                                 activity.events_range);
   }
-  if (steps.empty()) steps = FromRepetition(activity);
-  activity.host.markers.Append(steps);
-  SortByRangeStart(activity.host.markers);
+  if (host.loader_calls.size() < 2) return FromRepetition(activity);
+  std::vector<std::int64_t> starts_ps;
+  starts_ps.reserve(host.loader_calls.size());
+  for (const Marker& call : host.loader_calls) starts_ps.push_back(call.range.start_ps);
+  return FromStarts(starts_ps, "the DataLoader", activity.events_range.end_ps);
 }
 
-}  // namespace xplainer::producers::pytorch
+}  // namespace xplainer::steps
