@@ -46,7 +46,7 @@ else()
   foreach(layer IN ITEMS base wire table message hardware hlo stats topology
                          profile import job
                          activity producers steps simulation
-                         analysis diff fleet
+                         advice analysis diff fleet
                          bench replay export commands rpc run serve cli)
     add_subdirectory(src/${layer})
   endforeach()

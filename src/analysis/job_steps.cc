@@ -12,6 +12,7 @@
 #include "base/strings.h"
 #include "base/units.h"
 #include "stats/estimate.h"
+#include "steps/idle_causes.h"
 #include "xplainer/error.h"
 
 namespace xplainer::analysis {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/advice/advice.h"
+#include "analysis/advice.h"
 #include "analysis/devices.h"
 #include "analysis/ops.h"
 #include "analysis/steps.h"

@@ -2,56 +2,32 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include "analysis/advice/remedies.h"
+#include "advice/rule.h"
+#include "base/finding_codes.h"
 #include "base/strings.h"
-#include "cli/manual.h"
 #include "table/columns.h"
 #include "xplainer/error.h"
 
 namespace xplainer {
 namespace {
 
-// Without the targets of its links.
-std::string PlainText(std::string_view markdown) {
-  std::string text(Trim(markdown));
-  for (std::size_t end = text.find("]("); end != std::string::npos; end = text.find("](")) {
-    const std::size_t start = text.rfind('[', end);
-    text.erase(end, text.find(')', end) - end + 1);
-    if (start != std::string::npos) text.erase(start, 1);
-  }
-  return text.ends_with('.') ? text : text + ".";
-}
-
 void AddAdvice(std::string_view code, std::vector<std::string>& known, Table& table) {
-  for (const analysis::Remedy& remedy : analysis::Remedies()) {
-    if (remedy.meaning.empty() || known.emplace_back(remedy.code) != code) continue;
-    const std::array<std::pair<const char*, std::string_view>, 4> ways = {
-        {{"To try", remedy.general},
-         {"In JAX", remedy.jax},
-         {"In PyTorch", remedy.pytorch},
-         {"In TensorFlow", remedy.tensorflow}}};
-    std::string text(remedy.meaning);
-    for (const auto& [where, what] : ways) {
-      if (!what.empty()) text += fmt::format("\n{}: {}.", where, what);
+  for (const advice::Code each : advice::Codes()) {
+    const advice::Rule& rule = RuleOf(each);
+    if (known.emplace_back(rule.code) != code) continue;
+    std::string text(rule.meaning);
+    for (const advice::Remedy& remedy : rule.remedies) {
+      const std::string where = advice::DescribeFacts(remedy.needs);
+      text += fmt::format("\n{}: {}.", where.empty() ? "To try" : where, remedy.text);
     }
     table.AddRow({code, "advice", text, "docs/advice.md"});
   }
 }
 
 void AddFindings(std::string_view code, std::vector<std::string>& known, Table& table) {
-  for (const ManualPage& page : ManualPages()) {
-    for (const std::string_view row : Split(page.tables, '\n')) {
-      if (!row.starts_with("| `")) continue;
-      const std::vector<std::string_view> quoted = Split(row.substr(0, row.find(" | ")), '`');
-      for (std::size_t i = 1; i < quoted.size(); i += 2) {
-        if (known.emplace_back(quoted[i]) != code) continue;
-        const std::size_t meaning = row.rfind(" | ") + 3;
-        table.AddRow({code, "finding", PlainText(row.substr(meaning, row.rfind('|') - meaning)),
-                      fmt::format("docs/{}", page.name)});
-      }
-    }
+  for (const FindingType& type : FindingTypes()) {
+    if (known.emplace_back(type.name) == code)
+      table.AddRow({code, "finding", type.help, fmt::format("docs/{}.md", type.page)});
   }
 }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "advice/rule.h"
+#include "base/finding_codes.h"
 #include "base/system.h"
 #include "stats/verdict.h"
 #include "xplainer/error.h"
@@ -122,7 +124,15 @@ Json Session::DescriptionJson() const {
   const Json picks = Json::List(picks_, [](const auto& option) {
     return Json::List({Json(option.first), Json(option.second)});
   });
+  std::vector<Json::Member> evidence;
+  for (const advice::Code code : advice::Codes())
+    evidence.emplace_back(RuleOf(code).code, RuleOf(code).command);
+  for (const FindingType& type : FindingTypes()) {
+    if (!type.command.empty() && std::ranges::count(evidence, type.name, &Json::Member::first) == 0)
+      evidence.emplace_back(type.name, type.command);
+  }
   return Json::Object({{"subjects", subjects},
+                       {"evidence", Json::Object(evidence)},
                        {"filters", filters},
                        {"picks", picks},
                        {"findings", FindingsJson(findings_.list())}});

@@ -48,13 +48,23 @@ def test_every_link_leads_to_a_page_and_a_heading():
                 assert anchor in names, (page, target, anchor)
 
 
-def test_every_finding_has_help():
-    raised = re.compile(r'\b(?:Info|Warn|Fail)\(\s*"(\w+)"')
-    sources = [path for path in (ROOT / "src").rglob("*.cc") if not path.stem.endswith("_test")]
-    codes = {code for path in sources for code in raised.findall(path.read_text())}
-    assert len(codes) > 100
+def test_the_manual_lists_each_finding_on_the_page_that_its_help_names():
+    listed = {
+        (code, f"docs/{page.name}")
+        for page in PAGES
+        for table in re.findall(r"^\| (?:Code|Finding) \|.*(?:\n\|.*)+", page.read_text(), re.M)
+        for first_cell in re.findall(r"^\| (`.*?) \|", table, re.M)
+        for code in re.findall(r"`(\w+)`", first_cell)
+    }
+    source = (ROOT / "src" / "base" / "finding_codes.cc").read_text()
+    codes = set(re.findall(r'\{k\w+,\s*"(\w+)"', source))
+    assert len(codes) > 200
+    assert codes == {code for code, _ in listed}
     for code in sorted(codes):
-        assert len(report("help", code)["help"][0]["text"]) > 15, code
+        row = report("help", code)["help"][-1]
+        assert row["kind"] == "finding"
+        assert (code, row["page"]) in listed
+        assert len(row["text"]) > 15, code
 
 
 def test_advice_has_help_in_each_frameworks_words():

@@ -47,6 +47,8 @@ export interface Subject {
 }
 export interface Session {
   subjects: Subject[];
+  /** By the code of a profile's finding or advice, the command that shows what it is about. */
+  evidence: Record<string, string>;
   filters: string[];
   /** The filters that the pickers start with. */
   picks: [filter: string, value: string][];

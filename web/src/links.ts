@@ -1,7 +1,7 @@
 // Where a name leads.
 import { isReport, type Row, type Value } from "./api";
 import { deviceName } from "./format";
-import { commandOf, subjectAt } from "./session";
+import { subjectAt } from "./session";
 import { get, here, href, type Changes } from "./state";
 
 const text = (value: Value | undefined) => (value ?? undefined)?.toString();
@@ -127,19 +127,3 @@ export function cellLink(table: string, row: Row, column: string, by: string): s
 export const causeLink = (row: Row) =>
   here(panel("cause", row.name, [row.kind, row.cause, row.call].join(" ").trim()));
 export const deviceLink = (row: Row) => here(panel("device", deviceName(row.device), row.host));
-
-const EVIDENCE: [RegExp, string][] = [
-  [/compile/, "compiles"],
-  [/_bound$|idle|compile|input|sync|launch|checkpoint/, "idle"],
-  [/communication|^copies|collective|straggler|skew/, "collectives"],
-  [/memory|alloc|donated|remat/, "memory"],
-  [/fp32|padded|cost|peak|precision/, "roofline"],
-  [/step|warm_up|outlier/, "steps"],
-  [/command_buffers|hlo|kernel|layout|unfused|eager/, "ops"],
-  [/device/, "devices"],
-];
-
-/** The page that holds the evidence for a profile's finding or advice. */
-export function evidencePage(code: string): string | undefined {
-  return EVIDENCE.find(([pattern, page]) => pattern.test(code) && commandOf(page))?.[1];
-}

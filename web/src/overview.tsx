@@ -5,9 +5,9 @@ import { sum } from "./charts/plot";
 import { Budget, StepTimes } from "./charts/steps";
 import { cell, colourOf, percent, time, title } from "./format";
 import { OpsOfGroup } from "./groups";
-import { budgetLink, evidencePage } from "./links";
+import { budgetLink } from "./links";
 import { Card, Figures, Findings, hasDevices, Links, Page, Prose, voidsResult } from "./parts";
-import { useAnalysis } from "./session";
+import { evidencePage, useAnalysis } from "./session";
 import { get, href } from "./state";
 import { TableCard } from "./table";
 

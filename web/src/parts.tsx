@@ -3,9 +3,8 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Answer, Finding, Report, Value } from "./api";
 import { counted, title, UNKNOWN } from "./format";
-import { evidencePage } from "./links";
 import { shortened } from "./names";
-import { subjectAt, takesPicks } from "./session";
+import { evidencePage, subjectAt, takesPicks } from "./session";
 import { get, href } from "./state";
 
 const TIP_LETTERS = 600;

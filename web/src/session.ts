@@ -8,7 +8,7 @@ export type Filter = keyof typeof PICKERS;
 /** In the URL, undoes a filter that the command line gave. */
 export const ALL = "*";
 
-let session: Session = { subjects: [], filters: [], picks: [], findings: [] };
+let session: Session = { subjects: [], evidence: {}, filters: [], picks: [], findings: [] };
 
 export function setSession(value: Session) {
   session = value;
@@ -19,6 +19,8 @@ export const subjectAt = (number = subjectNumber()): Subject | undefined =>
   session.subjects[number];
 export const commandOf = (name: string, subject = subjectAt()) =>
   subject?.commands.find((command) => command.name === name);
+/** The page that holds the evidence for a profile's finding or advice. */
+export const evidencePage = (code: string) => commandOf(session.evidence[code] ?? "")?.name;
 
 export const sidesOf = () => subjectAt()?.sides;
 export const takesPicks = () => !!subjectAt()?.is_profile || !!sidesOf();

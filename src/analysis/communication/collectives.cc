@@ -12,7 +12,6 @@
 
 #include "activity/scope.h"
 #include "analysis/communication/device_ids.h"
-#include "analysis/communication/mesh_axes.h"
 #include "analysis/communication/rendezvous.h"
 #include "analysis/grouping.h"
 #include "analysis/steps.h"
@@ -21,6 +20,7 @@
 #include "base/units.h"
 #include "stats/estimate.h"
 #include "steps/host_steps.h"
+#include "steps/mesh_axes.h"
 #include "steps/transfers.h"
 #include "table/columns.h"
 #include "topology/job_links.h"
@@ -420,7 +420,7 @@ class CollectiveCollector {
   Rows collectives_;
   Rows copies_;
   DeviceIds ids_;
-  MeshAxes axis_names_;
+  steps::MeshAxes axis_names_;
   std::map<std::string, AxisRow> axes_;
   std::vector<Participant> participants_;
   std::vector<topology::JobDevice> job_devices_;

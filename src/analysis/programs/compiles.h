@@ -1,21 +1,8 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "analysis/capture.h"
 
 namespace xplainer::analysis {
-
-// What a compile made, as far as the profile shows.
-struct CompiledFor {
-  std::string shapes;  // Of its arguments.
-  // How they differ from those of the time before; empty for a first compile.
-  std::string reason;
-};
-
-// For each of the host's compiles. `activity` must have its timeline.
-std::vector<CompiledFor> ExplainCompiles(const activity::Activity& activity);
 
 // Table `compiles`.
 Report Compiles(Capture& capture);

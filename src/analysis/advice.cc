@@ -1,12 +1,11 @@
-#include "analysis/advice/advice.h"
+#include "analysis/advice.h"
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "analysis/advice/pieces.h"
+#include "advice/advise.h"
+#include "advice/rule.h"
 #include "analysis/steps.h"
-#include "base/parallel.h"
 #include "steps/idle_causes.h"
 #include "table/columns.h"
 
@@ -17,13 +16,13 @@ constexpr std::size_t kMostSimulatedOps = 4'000;
 // A larger step would take longer to simulate than the rest of the summary does.
 constexpr std::size_t kLargestSimulatedStep = 40'000;
 
-Table TableOf(const std::vector<Piece>& pieces, double period_ps) {
+Table TableOf(const std::vector<advice::Advice>& all, double period_ps) {
   using namespace column;
   Table table("advice", {Text("code"), Text("name"), Ps("saving_ps"), Fraction("share"),
                          Text("evidence"), Text("action"), Ps("predicted_saving_ps")});
-  for (const Piece& piece : pieces) {
-    table.AddRow({piece.code, piece.name, RoundedPs(piece.ps), piece.ps / period_ps, piece.evidence,
-                  piece.action, RoundedPs(piece.predicted_ps.value_or(NAN))});
+  for (const advice::Advice& each : all) {
+    table.AddRow({RuleOf(each.code).code, each.name, RoundedPs(each.ps), each.ps / period_ps,
+                  each.evidence, each.action, RoundedPs(each.predicted_ps.value_or(NAN))});
   }
   return table;
 }
@@ -41,11 +40,8 @@ Advisor::Advisor(Capture& capture)
           }),
       graph_(capture, kMostSimulatedOps) {}
 
-void Advisor::AddWholeCapture(const activity::Activity& activity) {
-  std::vector<std::uint32_t> of_state;
-  of_state.reserve(activity.host.states.size());
-  for (const activity::HostState& state : activity.host.states)
-    of_state.push_back(topics_.OfIdleTime(state.cause, steps::NameOf(state)));
+void Advisor::AddWholeCapture(const activity::Activity& activity,
+                              std::span<const std::uint32_t> of_state) {
   whole_capture_ps_.resize(topics_.all().size());
   for (const activity::Device& device : activity.devices) {
     const TimeRange window = capture_.selection().WindowOf(device);
@@ -62,10 +58,14 @@ void Advisor::AddWholeCapture(const activity::Activity& activity) {
 }
 
 void Advisor::Add(const activity::Activity& activity) {
-  topic_of_site_ = topics_.OfSites(activity);
+  advice::HostTopics own = advice::FindTopics(activity);
+  const std::vector<std::uint32_t> numbers = topics_.Add(own.topics);
+  for (std::uint32_t& topic : own.of_site) topic = numbers[topic];
+  for (std::uint32_t& topic : own.of_state) topic = numbers[topic];
+  topic_of_site_ = std::move(own.of_site);
   const steps::HostSteps host = steps_.Add(activity);
-  topics_.NoteCircumstances(activity, host, topic_of_site_);
-  if (host.steps.empty()) return AddWholeCapture(activity);
+  facts_.Add(advice::FindFacts(activity, host.steps.size()));
+  if (host.steps.empty()) return AddWholeCapture(activity, own.of_state);
 
   std::size_t ops = 0;
   for (const steps::DeviceSteps& device : host.devices) ops += device.device->ops.size();
@@ -75,8 +75,9 @@ void Advisor::Add(const activity::Activity& activity) {
   const auto of_site = [&](std::uint32_t number) {
     const activity::Site& site = activity.sites[number];
     std::uint32_t& topic = topic_of_site_[number];
-    if (topic == 0)
-      topic = topics_.Named(GroupOf(Grouping::kScope, activity.ops[site.op], site).name);
+    // A straggler may be late in work that is fine, which then needs a name.
+    const std::string_view row = GroupOf(Grouping::kScope, activity.ops[site.op], site).name;
+    if (topic == 0) topic = topics_.Add(advice::Topic{.subject = std::string(row)});
     return topic;
   };
   const auto of_state = [&](const activity::HostState& state) {
@@ -86,28 +87,20 @@ void Advisor::Add(const activity::Activity& activity) {
 }
 
 Advisor::Result Advisor::Finish() {
-  Costs costs;
-  const auto add = [&](std::uint32_t topic, std::string_view name, double ps) {
-    costs.topics.resize(topics_.all().size());
-    costs.topics[topic].ps += ps;
-    costs.period_ps += ps;
-    if (ps > costs.topics[topic].largest_row_ps)
-      std::tie(costs.topics[topic].largest_row, costs.topics[topic].largest_row_ps) =
-          std::pair(name, ps);
-  };
   auto job = std::make_shared<const JobSteps>(steps_.Finish([&](const BudgetRow& row, double ps) {
-    add(row.kind == "idle" ? topics_.OfIdleTime(row.cause, row.name) : row.topic, row.name, ps);
+    topics_.AddTime(row.kind == "idle" ? topics_.OfIdleTime(row.cause, row.name) : row.topic,
+                    row.name, ps);
   }));
   KeepStepsByScope(capture_, job);
-  costs.has_steps = !job->steps.empty();
-  for (std::uint32_t i = 0; i < whole_capture_ps_.size() && !costs.has_steps; ++i)
-    add(i, "", whole_capture_ps_[i] / std::max(whole_devices_, 1.0));
+  const bool has_steps = !job->steps.empty();
+  for (std::uint32_t i = 0; i < whole_capture_ps_.size() && !has_steps; ++i)
+    topics_.AddTime(i, "", whole_capture_ps_[i] / std::max(whole_devices_, 1.0));
 
   const simulation::Simulator simulator = simulates_ ? graph_.Finish() : simulation::Simulator({});
-  std::vector<Piece> pieces;
-  if (!capture_.LacksDeviceData() && costs.period_ps > 0)
-    pieces = ChoosePieces(topics_, costs, simulator, capture_.findings());
-  return {std::move(job), TableOf(pieces, costs.period_ps)};
+  const advice::Predictor predictor(simulator, graph_.guesses(), topics_.period_ps());
+  std::vector<advice::Advice> all;
+  if (!capture_.LacksDeviceData()) all = Advise(topics_, facts_, has_steps, predictor);
+  return {std::move(job), TableOf(all, topics_.period_ps())};
 }
 
 }  // namespace xplainer::analysis

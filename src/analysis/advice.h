@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/advice/topics.h"
+#include "advice/topics.h"
 #include "analysis/job_graph.h"
 #include "analysis/job_steps.h"
 
@@ -23,10 +23,11 @@ class Advisor {
 
  private:
   // Without steps, the devices' whole windows stand in for one.
-  void AddWholeCapture(const activity::Activity& activity);
+  void AddWholeCapture(const activity::Activity& activity, std::span<const std::uint32_t> of_state);
 
   Capture& capture_;
-  Topics topics_;
+  advice::JobTopics topics_;
+  advice::JobFacts facts_;
   std::vector<std::uint32_t> topic_of_site_;  // Of the current host.
   StepCollector steps_;
   JobGraph graph_;

@@ -1,4 +1,4 @@
-#include "analysis/communication/mesh_axes.h"
+#include "steps/mesh_axes.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,7 +9,7 @@
 #include "base/strings.h"
 #include "base/time.h"
 
-namespace xplainer::analysis {
+namespace xplainer::steps {
 namespace {
 
 hlo::Groups InOrder(hlo::Groups groups) {
@@ -55,4 +55,4 @@ std::string MeshAxes::NameOf(const hlo::Collective& collective) const {
   return named == names_.end() || named->second.empty() ? ShapeOfGroups(groups) : named->second;
 }
 
-}  // namespace xplainer::analysis
+}  // namespace xplainer::steps

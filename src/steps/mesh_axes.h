@@ -5,7 +5,7 @@
 
 #include "hlo/collective.h"
 
-namespace xplainer::analysis {
+namespace xplainer::steps {
 
 // Names the direction in which a collective crosses the mesh of devices. The compiler keeps the
 // user's name on only some collectives, so those lend it to all others with the same groups.
@@ -20,4 +20,4 @@ class MeshAxes {
   std::map<hlo::Groups, std::string> names_;  // Empty where meshes disagree.
 };
 
-}  // namespace xplainer::analysis
+}  // namespace xplainer::steps

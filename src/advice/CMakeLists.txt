@@ -1,0 +1,1 @@
+xplainer_layer(advice USES xplainer_producers xplainer_simulation)

@@ -1,0 +1,103 @@
+#include "advice/advise.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "advice/rule.h"
+#include "advice/rules/straggler.h"
+
+namespace xplainer::advice {
+namespace {
+
+std::optional<Evidence> EvidenceFor(Code code, const Topic& topic, const Job& job) {
+  const Rule& rule = RuleOf(code);
+  if (rule.check != nullptr) return rule.check(topic, job);
+  const std::string what(rule.what);
+  const std::string& row = topic.largest_row;
+  if (topic.cause && topic.cause == rule.idle_cause)
+    return Evidence{what, row == CauseName(*topic.cause) ? "" : row};
+  if (topic.waste != code) return std::nullopt;
+  return Evidence{what, "such as " + topic.example +
+                            (row.empty() || row == topic.example ? "" : ", mostly in " + row)};
+}
+
+std::optional<Advice> AdviceOn(const Topic& topic, const Job& job, double period_ps) {
+  for (const Code code : Codes()) {
+    const Rule& rule = RuleOf(code);
+    if (topic.ps < rule.least_share * period_ps) continue;
+    const std::optional<Evidence> found = EvidenceFor(code, topic, job);
+    if (!found) continue;
+    Advice advice{.code = code, .ps = topic.ps, .removable_ps = topic.ps * (1 - topic.left())};
+    for (const std::string& name :
+         {found->name, topic.largest_row, topic.subject, topic.example, std::string(rule.code)}) {
+      if (advice.name.empty()) advice.name = name;
+    }
+    advice.evidence = fmt::format(
+        "{}{} for {} of the {} of {}{}", found->what,
+        found->sign.empty() ? "" : " (" + found->sign + ")", FormatSeconds(topic.ps / 1e12),
+        job.has_steps ? "mean step" : "capture", FormatSeconds(period_ps / 1e12),
+        !job.has_steps && topic.cause ? ", which may include its start-up" : "");
+    advice.action = rule.RemedyFor(job.known | topic.facts | found->facts);
+    return advice;
+  }
+  return std::nullopt;
+}
+
+// Adds the prediction. Returns false if it shows that the change is not worth making.
+bool Predict(const JobTopics& topics, std::size_t number, const Predictor& predictor,
+             Advice& advice) {
+  // A smaller gain is lost in the noise between two runs.
+  constexpr double kLeastGain = 0.02;
+  // Of several limits at once, none gains alone. Devices that idle this long are still not well.
+  constexpr double kLongIdleShare = 0.15;
+  // Past this, a gain above the idle time itself needs explaining.
+  constexpr double kMuchMore = 1.15;
+  const Topic& topic = topics.all()[number];
+  simulation::Change change{std::vector<double>(topics.all().size(), 1)};
+  change.factors[number] = topic.left();
+  const std::optional<double> saving_ps = predictor.SavingPs(change);
+  if (!saving_ps) return true;
+  // A simulation that rests on guesses may confirm most of what the budget shows, but not deny it.
+  if (predictor.guessed() && 2 * *saving_ps < advice.removable_ps) return true;
+  if (*saving_ps < kLeastGain * topics.period_ps())
+    return topic.cause && topic.ps >= kLongIdleShare * topics.period_ps();
+  advice.predicted_ps = saving_ps;
+  if (topic.cause && *saving_ps > kMuchMore * topic.ps)
+    advice.evidence += ", and the host is held up for longer than that";
+  return true;
+}
+
+}  // namespace
+
+Predictor::Predictor(const simulation::Simulator& simulator, const simulation::Guesses& guesses,
+                     double period_ps)
+    : simulator_(simulator), guessed_(guesses.inferred_waits || guesses.unknown_launches) {
+  // A replay that misses by more lacks something that decides the step.
+  constexpr double kWidestMiss = 0.05;
+  if (simulator.empty()) return;
+  const double replayed_ps = simulator.PeriodPs({});
+  if (std::abs(replayed_ps / period_ps - 1) <= kWidestMiss) replayed_ps_ = replayed_ps;
+}
+
+std::optional<double> Predictor::SavingPs(const simulation::Change& change) const {
+  if (!replayed_ps_) return std::nullopt;
+  return std::max(*replayed_ps_ - simulator_.PeriodPs(change), 0.0);
+}
+
+std::vector<Advice> Advise(const JobTopics& topics, const JobFacts& facts, bool has_steps,
+                           const Predictor& predictor) {
+  std::vector<Advice> all;
+  if (topics.period_ps() <= 0) return all;
+  const Job job{facts, has_steps};
+  for (std::size_t i = 0; i < topics.all().size(); ++i) {
+    std::optional<Advice> advice = AdviceOn(topics.all()[i], job, topics.period_ps());
+    if (advice && Predict(topics, i, predictor, *advice)) all.push_back(*std::move(advice));
+  }
+  AddStraggler(topics, predictor, all);
+  std::ranges::sort(all, {}, [](const Advice& each) {
+    return std::tuple(-each.predicted_ps.value_or(each.removable_ps), each.code, each.name);
+  });
+  return all;
+}
+
+}  // namespace xplainer::advice

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+// Each has a file in rules/. Of several that fit the same op or topic, the first is taken.
+#define XPLAINER_RULES(RULE) \
+  RULE(kInputBound)          \
+  RULE(kHostBound)           \
+  RULE(kRecompile)           \
+  RULE(kEagerOps)            \
+  RULE(kSyncEachStep)        \
+  RULE(kDispatchBound)       \
+  RULE(kTransferBound)       \
+  RULE(kAllocatorBound)      \
+  RULE(kUnexplainedIdle)     \
+  RULE(kSmallCollectives)    \
+  RULE(kCommunication)       \
+  RULE(kStraggler)           \
+  RULE(kUndonatedArgument)   \
+  RULE(kLayoutCopies)        \
+  RULE(kCopies)              \
+  RULE(kRematerialisation)   \
+  RULE(kPaddedDimensions)    \
+  RULE(kFp32Products)        \
+  RULE(kUnfusedOptimizer)    \
+  RULE(kUnfusedElementwise)
+
+namespace xplainer::advice {
+
+#define XPLAINER_CODE(name) name,
+enum class Code : std::uint8_t { XPLAINER_RULES(XPLAINER_CODE) };
+#undef XPLAINER_CODE
+
+}  // namespace xplainer::advice

@@ -1,0 +1,152 @@
+#include "advice/facts.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "base/strings.h"
+#include "base/text_map.h"
+#include "steps/compiles.h"
+
+namespace xplainer::advice {
+namespace {
+
+Facts FactsOfFramework(activity::Framework framework) {
+  if (framework == activity::Framework::kJax) return kJax;
+  if (framework == activity::Framework::kPyTorch) return kPyTorch;
+  return framework == activity::Framework::kTensorFlow ? kTensorFlow : kAlways;
+}
+
+Facts FactsOfDevice(const activity::Device& device) {
+  constexpr int kAmpere = 80;  // NVIDIA's first generation with bfloat16.
+  if (!Contains(device.name, "GPU:")) return kAlways;
+  const std::string generation = Generation(device.chip);
+  const bool old = generation.starts_with("sm") && ParseNumber<int>(generation.substr(2)) < kAmpere;
+  return old ? kCuda | kNoBfloat16 : kCuda;
+}
+
+// Whether most kernels share their launch with others.
+bool ReplaysGraphs(const activity::Device& device) {
+  constexpr std::size_t kMostSampled = 1 << 16;  // More than most steps have.
+  const std::size_t count = std::min(device.ops.size(), kMostSampled);
+  const std::span sample(device.ops.begin() + (device.ops.size() - count) / 2, count);
+  const auto shared = std::ranges::count_if(
+      sample, [](const activity::Interval& op) { return op.shares_launch != 0; });
+  return 2 * static_cast<std::size_t>(shared) > count;
+}
+
+void CountRuns(const activity::Device& device, JobFacts& facts) {
+  TextMap<double> by_module;
+  for (const activity::Run& run : device.runs) ++by_module[run.program.module];
+  for (const auto& [module, runs] : by_module.sorted())
+    facts.runs_by_program[std::string(module)] += runs;
+}
+
+void CountDrainingWaits(const activity::Activity& activity, const activity::Device& device,
+                        JobFacts& facts) {
+  TextMap<double> drains;
+  for (const activity::Wait& wait : activity.host.waits) {
+    const auto* next =
+        std::ranges::upper_bound(device.ops, wait.range.end_ps, {}, &activity::Interval::start_ps);
+    if (next != device.ops.begin() && next != device.ops.end() && next->has_launch() &&
+        next->launch_ps() >= wait.range.end_ps && next[-1].end_ps > wait.range.start_ps &&
+        next[-1].end_ps <= wait.range.end_ps)
+      ++drains[wait.name];
+  }
+  for (const auto& [name, count] : drains.sorted())
+    facts.draining_waits[std::string(name)] += count;
+}
+
+JobFacts::Compile LongestCompile(const activity::Activity& activity) {
+  const std::vector<activity::Compile>& compiles = activity.host.compiles;
+  const auto longest = std::ranges::max_element(compiles, {}, [](const activity::Compile& each) {
+    return std::pair(each.repeated, each.range.duration_ps());
+  });
+  if (longest == compiles.end()) return {};
+  const auto place = static_cast<std::size_t>(longest - compiles.begin());
+  return {longest->repeated, longest->range.duration_ps(), std::string(longest->function),
+          longest->repeated ? steps::ExplainCompiles(activity)[place].reason : ""};
+}
+
+bool RecomputesMuch(const activity::Activity& activity) {
+  constexpr int kPartsOfOpTime = 50;  // Half of the least share that gets advice.
+  Sum all_ps = 0;
+  Sum remat_ps = 0;
+  for (const activity::Site& site : activity.sites) {
+    all_ps += site.self_ps;
+    if (activity.ops[site.op].remat) remat_ps += site.self_ps;
+  }
+  return remat_ps * kPartsOfOpTime > all_ps;
+}
+
+JobFacts::Memory FullestMemory(const activity::Activity& activity) {
+  JobFacts::Memory fullest;
+  for (const auto& [name, allocator] : activity.recording->ReadAllocations().by_name) {
+    if (!allocator.capacity_bytes || Contains(name, "host")) continue;
+    std::int64_t peak_bytes = allocator.lifetime_peak_bytes.value_or(0);
+    for (const activity::Allocation& event : allocator.events)
+      peak_bytes = std::max(peak_bytes, event.in_use_bytes);
+    const JobFacts::Memory memory{static_cast<double>(peak_bytes),
+                                  static_cast<double>(*allocator.capacity_bytes)};
+    fullest = std::ranges::max(fullest, memory, {}, &JobFacts::Memory::share);
+  }
+  return fullest;
+}
+
+}  // namespace
+
+std::string DescribeFacts(Facts facts) {
+  static constexpr auto kPhrases = std::to_array<std::pair<Fact, std::string_view>>({
+      {kJax, "in JAX"},
+      {kPyTorch, "in PyTorch"},
+      {kTensorFlow, "in TensorFlow"},
+      {kCuda, "on a CUDA GPU"},
+      {kNoBfloat16, "on a GPU from before Ampere"},
+      {kTraining, "in training"},
+      {kGraphs, "if graphs launch most kernels"},
+      {kSavesCheckpoint, "for a checkpoint"},
+      {kLaunchesWork, "for code that launches the devices' work"},
+      {kSlowLaunches, "if a launch takes over 1 ms"},
+      {kReduces, "for a reduction"},
+  });
+  std::string text;
+  for (const auto& [fact, phrase] : kPhrases) {
+    if ((facts & fact) != 0) text.append(text.empty() ? "" : ", ").append(phrase);
+  }
+  if (!text.empty()) text[0] = static_cast<char>(text[0] - 'a' + 'A');
+  return text;
+}
+
+void JobFacts::Add(const JobFacts& other) {
+  known |= other.known;
+  devices += other.devices;
+  device_steps += other.device_steps;
+  kernels += other.kernels;
+  for (const auto& [name, runs] : other.runs_by_program) runs_by_program[name] += runs;
+  for (const auto& [name, waits] : other.draining_waits) draining_waits[name] += waits;
+  compile = std::max(compile, other.compile);
+  memory = std::ranges::max(memory, other.memory, {}, &Memory::share);
+}
+
+JobFacts FindFacts(const activity::Activity& activity, std::size_t steps) {
+  JobFacts facts{.known = FactsOfFramework(activity.framework),
+                 .compile = LongestCompile(activity)};
+  if (activity.findings.Has("command_buffers_off") || activity.findings.Has("no_end_markers"))
+    facts.known |= kDistortedLaunches;
+  for (const activity::Device& device : activity.devices) {
+    if (!device.has_ops() || device.auxiliary) continue;
+    ++facts.devices;
+    facts.device_steps += static_cast<double>(std::max<std::size_t>(steps, 1));
+    facts.kernels += static_cast<double>(device.ops.size());
+    facts.known |= FactsOfDevice(device);
+    if (ReplaysGraphs(device)) facts.known |= kGraphs;
+    CountRuns(device, facts);
+    if (steps > 2) CountDrainingWaits(activity, device, facts);
+  }
+  const auto trains = [](const activity::Op& op) { return op.pass == activity::Pass::kBackward; };
+  if (std::ranges::any_of(activity.ops, trains)) facts.known |= kTraining;
+  if (RecomputesMuch(activity)) facts.memory = FullestMemory(activity);
+  return facts;
+}
+
+}  // namespace xplainer::advice

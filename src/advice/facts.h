@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "activity/activity.h"
+
+namespace xplainer::advice {
+
+// What a remedy may need to be true. One that is absent is not known to hold.
+enum Fact : std::uint16_t {
+  kAlways = 0,
+  // These are about the job.
+  kJax = 1 << 0,
+  kPyTorch = 1 << 1,
+  kTensorFlow = 1 << 2,
+  kCuda = 1 << 3,  // Or ROCm, which frameworks treat as CUDA.
+  kNoBfloat16 = 1 << 4,
+  kTraining = 1 << 5,
+  kGraphs = 1 << 6,
+  // The profiler slows the launches, or loses op time that then looks like theirs.
+  kDistortedLaunches = 1 << 7,
+  // A rule finds these, about the thing that it gives advice on.
+  kSavesCheckpoint = 1 << 8,
+  kLaunchesWork = 1 << 9,
+  kSlowLaunches = 1 << 10,
+  kReduces = 1 << 11,
+};
+using Facts = unsigned;
+
+// "In PyTorch, on a CUDA GPU", or empty.
+std::string DescribeFacts(Facts facts);
+
+// What kind of job it is. It starts as one host's, and takes in the others' in any order.
+struct JobFacts {
+  Facts known = kAlways;
+
+  double devices = 0;
+  // The sum of their steps. Without any, the capture stands in for one.
+  double device_steps = 0;
+  // These are sums over all of those.
+  double kernels = 0;
+  std::map<std::string, double> runs_by_program;
+  // By name, the waits that left a device with nothing to do.
+  std::map<std::string, double> draining_waits;
+
+  // The longest recompile, or else the longest compile.
+  struct Compile {
+    bool repeated = false;
+    std::int64_t ps = 0;
+    std::string function;
+    std::string reason;
+
+    auto operator<=>(const Compile&) const = default;
+  } compile;
+
+  // Of the fullest device. It is slow to read, so it is 0 unless activations are computed again.
+  struct Memory {
+    double peak_bytes = 0;
+    double capacity_bytes = 0;
+
+    double share() const { return capacity_bytes > 0 ? peak_bytes / capacity_bytes : 0; }
+  } memory;
+
+  bool Has(Facts facts) const { return (known & facts) == facts; }
+  double PerStep(double count) const { return device_steps > 0 ? count / device_steps : 0; }
+  void Add(const JobFacts& other);
+};
+
+// One host's. `activity` must have its timeline.
+JobFacts FindFacts(const activity::Activity& activity, std::size_t steps);
+
+}  // namespace xplainer::advice

@@ -1,0 +1,43 @@
+#include "advice/rule.h"
+
+#include <array>
+#include <cmath>
+
+#include "import/kernel_names.h"
+
+namespace xplainer::advice {
+
+std::string DeviceOp::Name() const {
+  return site.is_kernel && op.module.empty() && op.name != site.kernel
+             ? imports::ShortKernelName(site.kernel)
+             : std::string(op.name);
+}
+
+std::string Job::About(double count, std::string_view what) const {
+  return fmt::format("about {} {} {}", FormatCount(std::llround(PerStep(count))), what,
+                     has_steps ? "a step" : "in all");
+}
+
+std::string_view Rule::RemedyFor(Facts facts) const {
+  std::string_view text;
+  for (const Remedy& remedy : remedies) {
+    if ((facts & remedy.needs) == remedy.needs) text = remedy.text;
+  }
+  return text;
+}
+
+std::span<const Code> Codes() {
+#define XPLAINER_CODE(name) Code::name,
+  static constexpr std::array kCodes = {XPLAINER_RULES(XPLAINER_CODE)};
+#undef XPLAINER_CODE
+  return kCodes;
+}
+
+const Rule& RuleOf(Code code) {
+#define XPLAINER_ADDRESS(name) &(name),
+  static constexpr std::array kRules = {XPLAINER_RULES(XPLAINER_ADDRESS)};
+#undef XPLAINER_ADDRESS
+  return *kRules[static_cast<std::size_t>(code)];
+}
+
+}  // namespace xplainer::advice

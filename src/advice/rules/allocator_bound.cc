@@ -1,0 +1,17 @@
+#include "advice/rule.h"
+
+namespace xplainer::advice {
+
+constinit const Rule kAllocatorBound = {
+    .code = "allocator_bound",
+    .meaning = "The devices wait while the host allocates or frees their memory.",
+    .command = "memory",
+    .idle_cause = Cause::kAllocator,
+    .what = "devices wait for the allocator",
+    .remedies = {{kAlways, "keep buffers from step to step"},
+                 {kPyTorch | kCuda,
+                  "drop torch.cuda.empty_cache(), and set "
+                  "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"}},
+};
+
+}  // namespace xplainer::advice

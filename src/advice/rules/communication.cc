@@ -1,0 +1,45 @@
+#include "advice/rule.h"
+#include "steps/mesh_axes.h"
+#include "steps/transfers.h"
+
+namespace xplainer::advice {
+namespace {
+
+std::optional<Waste> FindCommunication(const DeviceOp& work) {
+  if (work.site.kind != Kind::kCommunication) return {};
+  const Op& op = work.op;
+  const hlo::Collective described = steps::DescribeCollective(op);
+  const std::string axis = steps::MeshAxes().NameOf(described);
+  Waste waste{.subject = std::string(op.collective.empty() ? op.name : op.collective)};
+  if (!axis.empty()) waste.subject += " over " + axis;
+  if (described.payload_bytes)
+    waste.example = fmt::format("{} of {}", op.name, FormatBytes(*described.payload_bytes));
+  if (op.collective == "all-reduce" || op.collective == "reduce-scatter") waste.facts = kReduces;
+  return waste;
+}
+
+std::optional<Evidence> CheckCommunication(const Topic& topic, const Job&) {
+  if (topic.waste != Code::kCommunication && topic.waste != Code::kSmallCollectives) return {};
+  return Evidence{topic.subject + " runs", topic.example.empty() ? "" : "such as " + topic.example};
+}
+
+}  // namespace
+
+constinit const Rule kCommunication = {
+    .code = "communication",
+    .meaning = "The devices wait for collectives that no compute hides.",
+    .command = "collectives",
+    .find_waste = FindCommunication,
+    .check = CheckCommunication,
+    .remedies =
+        {{kAlways,
+          "overlap or shrink them; `xplainer collectives` shows each one's source and bandwidth"},
+         {kJax,
+          "shard less along that axis, or let XLA's latency-hiding scheduler overlap them; "
+          "`xplainer collectives` shows each one's source"},
+         {kPyTorch | kTraining | kReduces,
+          "overlap them with async_op=True or FSDP's prefetching, or send 16-bit gradients; "
+          "`xplainer collectives` shows each one's source"}},
+};
+
+}  // namespace xplainer::advice

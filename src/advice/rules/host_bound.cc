@@ -1,0 +1,43 @@
+#include <algorithm>
+#include <array>
+
+#include "advice/rule.h"
+
+namespace xplainer::advice {
+namespace {
+
+// Only the whole name of an annotation or a function says so. A function's comes after its file.
+bool SavesCheckpoint(std::string_view name) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"checkpoint", "ckpt", "save", "save_checkpoint",
+                                       "_save_checkpoint", "save_ckpt", "save_model"});
+  return std::ranges::count(kNames, Lower(name.substr(name.rfind(' ') + 1))) > 0;
+}
+
+std::optional<Evidence> CheckHostBound(const Topic& topic, const Job&) {
+  if (topic.cause != Cause::kHost) return {};
+  return Evidence{.what = "devices wait for the host's code",
+                  .sign = topic.subject,
+                  .facts = SavesCheckpoint(topic.subject) ? kSavesCheckpoint : kAlways};
+}
+
+}  // namespace
+
+constinit const Rule kHostBound = {
+    .code = "host_bound",
+    .meaning = "The devices wait for your own code on the host, such as a checkpoint or a log.",
+    .command = "idle",
+    .check = CheckHostBound,
+    .remedies = {{kAlways, "overlap it with the step, or move it off the loop's thread"},
+                 {kLaunchesWork,
+                  "this code also launches the devices' work, so make it do less between its "
+                  "launches, or compile it"},
+                 {kSavesCheckpoint, "write it in the background, or less often"},
+                 {kJax | kSavesCheckpoint, "save with Orbax's AsyncCheckpointer, or less often"},
+                 {kPyTorch | kSavesCheckpoint,
+                  "save with torch.distributed.checkpoint.async_save, or less often"},
+                 {kTensorFlow | kSavesCheckpoint,
+                  "save with CheckpointOptions(enable_async=True), or less often"}},
+};
+
+}  // namespace xplainer::advice

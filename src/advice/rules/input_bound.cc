@@ -1,0 +1,24 @@
+#include "advice/rule.h"
+
+namespace xplainer::advice {
+
+constinit const Rule kInputBound = {
+    .code = "input_bound",
+    .meaning = "The devices wait for the next batch.",
+    .command = "idle",
+    .idle_cause = Cause::kInput,
+    .what = "devices wait for input",
+    .remedies = {{kAlways, "load batches ahead of the step, on more threads or processes"},
+                 {kJax,
+                  "load batches ahead in worker threads or processes, and jax.device_put the next "
+                  "one while this step runs"},
+                 {kPyTorch, "raise the DataLoader's num_workers, and set persistent_workers=True"},
+                 {kPyTorch | kCuda,
+                  "raise the DataLoader's num_workers, and set pin_memory=True and "
+                  "persistent_workers=True"},
+                 {kTensorFlow,
+                  "add .prefetch(tf.data.AUTOTUNE), and num_parallel_calls to the stage that "
+                  "`xplainer idle` names"}},
+};
+
+}  // namespace xplainer::advice

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "advice/advise.h"
+
+namespace xplainer::advice {
+
+// Adds advice on the rank that the others wait for, in place of any on what it was doing.
+void AddStraggler(const JobTopics& topics, const Predictor& predictor, std::vector<Advice>& all);
+
+}  // namespace xplainer::advice

@@ -1,0 +1,24 @@
+#include "advice/rule.h"
+
+namespace xplainer::advice {
+
+constinit const Rule kUnexplainedIdle = {
+    .code = "unexplained_idle",
+    .meaning = "The devices wait, and the profile does not show what the host did.",
+    .command = "idle",
+    .least_share = kLeastCommonShare,
+    .idle_cause = Cause::kUnexplained,
+    .what = "devices wait with no recorded cause",
+    .remedies = {{kAlways, "annotate the loop's parts, or capture with the Python tracer"},
+                 {kJax,
+                  "wrap the loop's parts in jax.profiler.TraceAnnotation, or capture with "
+                  "python_tracer_level=1"},
+                 {kPyTorch,
+                  "wrap the loop's parts in torch.profiler.record_function, or capture with "
+                  "with_stack=True and ProfilerActivity.CPU"},
+                 {kTensorFlow,
+                  "wrap the loop's parts in tf.profiler.experimental.Trace, or capture with "
+                  "python_tracer_level=1"}},
+};
+
+}  // namespace xplainer::advice

@@ -1,0 +1,25 @@
+#include "advice/rule.h"
+
+namespace xplainer::advice {
+namespace {
+
+std::optional<Waste> FindUnfusedElementwise(const DeviceOp& work) {
+  if (!work.op.module.empty()) return {};
+  if (!Contains(work.kernel, "at::native") || !Contains(work.kernel, "elementwise_kernel"))
+    return {};
+  return Waste{std::string(work.op.name), kHalved};
+}
+
+}  // namespace
+
+constinit const Rule kUnfusedElementwise = {
+    .code = "unfused_elementwise",
+    .meaning = "Much of the step is in separate elementwise kernels.",
+    .command = "ops",
+    .least_share = 0.25,  // Every eager model has many.
+    .find_waste = FindUnfusedElementwise,
+    .what = "separate elementwise kernels run",
+    .remedies = {{kAlways, "let a compiler fuse them"}, {kPyTorch, "let torch.compile fuse them"}},
+};
+
+}  // namespace xplainer::advice

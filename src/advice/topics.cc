@@ -1,0 +1,137 @@
+#include "advice/topics.h"
+
+#include <algorithm>
+#include <set>
+
+#include "advice/rule.h"
+#include "base/parallel.h"
+#include "hlo/text.h"
+#include "steps/idle_causes.h"
+#include "wire/fields.h"
+
+namespace xplainer::advice {
+namespace {
+
+std::optional<hlo::Copy> CopyOf(const Op& op) {
+  if (op.instruction != nullptr) return hlo::CopyIn(*op.program, *op.instruction);
+  const auto text = hlo::ParseInstruction(op.hlo_text);
+  return text ? hlo::CopyIn(*text) : std::nullopt;
+}
+
+std::optional<Topic> TopicOf(const activity::Activity& activity, const activity::Site& site) {
+  const Op& op = activity.ops[site.op];
+  const bool collective = site.kind == Kind::kCommunication;
+  if (!collective && (site.kind == Kind::kInputWait || op.control_flow)) return std::nullopt;
+  const DeviceOp work{op, site, activity.devices[site.device],
+                      collective ? std::nullopt : CopyOf(op),
+                      site.is_kernel ? Lower(site.kernel) : ""};
+  for (const Code code : Codes()) {
+    const auto find_waste = RuleOf(code).find_waste;
+    std::optional<Waste> waste = find_waste == nullptr ? std::nullopt : find_waste(work);
+    if (!waste) continue;
+    const auto ps = static_cast<double>(site.self_ps);
+    return Topic{.waste = code,
+                 .subject = std::move(waste->subject),
+                 .facts = waste->facts,
+                 .ops_ps = ps,
+                 .left_ps = ps * waste->left,
+                 .executions = work.device.auxiliary ? 0 : static_cast<double>(site.executions),
+                 .example = std::move(waste->example),
+                 .example_ps = ps};
+  }
+  return std::nullopt;
+}
+
+std::vector<std::uint32_t> TopicsOfSites(const activity::Activity& activity, JobTopics& topics) {
+  // Looking into an op's HLO takes time, so those with less than one such part are passed over.
+  constexpr int kPartsOfOpTime = 20'000;
+  Sum all_ps = 0;
+  for (const activity::Site& site : activity.sites) all_ps += site.self_ps;
+  std::vector<std::uint32_t> large;
+  for (std::uint32_t i = 0; i < activity.sites.size(); ++i) {
+    const activity::Site& site = activity.sites[i];
+    if (site.self_ps * kPartsOfOpTime > all_ps || site.kind == Kind::kCommunication)
+      large.push_back(i);
+  }
+  std::vector<std::optional<Topic>> found(large.size());
+  ParallelForEach(large.size(), [&](std::size_t i) {
+    try {
+      found[i] = TopicOf(activity, activity.sites[large[i]]);
+    } catch (const wire::Malformed&) {
+      found[i].reset();
+    }
+  });
+  std::vector<std::uint32_t> of_site(activity.sites.size());
+  for (std::size_t i = 0; i < large.size(); ++i) {
+    if (found[i]) of_site[large[i]] = topics.Add(*found[i]);
+  }
+  return of_site;
+}
+
+// Each of the user's functions has a remedy of its own, and any other cause has one for all.
+Topic IdleTopic(Cause cause, std::string_view name) {
+  return {.cause = cause, .subject = std::string(cause == Cause::kHost ? name : "")};
+}
+
+std::vector<std::uint32_t> TopicsOfStates(const activity::HostTimeline& host, JobTopics& topics) {
+  std::set<std::string_view> launchers;
+  for (const activity::HostState& state : host.states) {
+    if (state.cause == Cause::kDispatch) launchers.insert(steps::NameOf(state));
+  }
+  std::vector<std::uint32_t> of_state;
+  of_state.reserve(host.states.size());
+  for (const activity::HostState& state : host.states) {
+    Topic topic = IdleTopic(state.cause, steps::NameOf(state));
+    if (launchers.contains(topic.subject)) topic.facts = kLaunchesWork;
+    of_state.push_back(topics.Add(topic));
+  }
+  return of_state;
+}
+
+}  // namespace
+
+HostTopics FindTopics(const activity::Activity& activity) {
+  JobTopics topics;
+  HostTopics host{.of_site = TopicsOfSites(activity, topics),
+                  .of_state = TopicsOfStates(activity.host, topics)};
+  host.topics = topics.all();
+  return host;
+}
+
+std::vector<std::uint32_t> JobTopics::Add(const std::vector<Topic>& topics) {
+  std::vector<std::uint32_t> numbers;
+  numbers.reserve(topics.size());
+  for (const Topic& topic : topics) numbers.push_back(Add(topic));
+  return numbers;
+}
+
+std::uint32_t JobTopics::Add(const Topic& topic) {
+  const auto [entry, added] = numbers_.try_emplace({topic.waste, topic.cause, topic.subject},
+                                                   static_cast<std::uint32_t>(topics_.size()));
+  if (added) topics_.push_back({topic.waste, topic.cause, topic.subject});
+  Topic& joined = topics_[entry->second];
+  joined.facts |= topic.facts;
+  joined.ops_ps += topic.ops_ps;
+  joined.left_ps += topic.left_ps;
+  joined.executions += topic.executions;
+  if (topic.example_ps > joined.example_ps) {
+    joined.example = topic.example;
+    joined.example_ps = topic.example_ps;
+  }
+  return entry->second;
+}
+
+std::uint32_t JobTopics::OfIdleTime(Cause cause, std::string_view name) {
+  return Add(IdleTopic(cause, name));
+}
+
+void JobTopics::AddTime(std::uint32_t topic, std::string_view row, double ps) {
+  period_ps_ += ps;
+  Topic& own = topics_[topic];
+  own.ps += ps;
+  if (ps <= own.largest_row_ps) return;
+  own.largest_row = row;
+  own.largest_row_ps = ps;
+}
+
+}  // namespace xplainer::advice

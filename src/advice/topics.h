@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "activity/activity.h"
+#include "advice/codes.h"
+#include "advice/facts.h"
+
+namespace xplainer::advice {
+
+// Time that one piece of advice would be about: ops that waste it in one way, or idle time of one
+// cause. Work that is fine has neither.
+struct Topic {
+  std::optional<Code> waste;
+  std::optional<activity::Cause> cause;
+  // Where each gets advice of its own: the host's function, an argument, or a kind of collective.
+  std::string subject;
+  Facts facts = kAlways;
+
+  // Of its ops, over all devices: their time, the part that a remedy would leave, and their
+  // executions.
+  double ops_ps = 0;
+  double left_ps = 0;
+  double executions = 0;
+  // From the op that takes longest.
+  std::string example;
+  double example_ps = 0;
+
+  // In the budget of the mean step, with the row that has most of it. Only a job's topics have it.
+  double ps = 0;
+  std::string largest_row;
+  double largest_row_ps = 0;
+
+  double left() const { return ops_ps > 0 ? left_ps / ops_ps : 0; }
+};
+
+// With its facts, all that advice needs of one host. It has no views into the activity.
+struct HostTopics {
+  // Topic 0 is the work that is fine, or too small to matter.
+  std::vector<Topic> topics;
+  // These are places in `topics`.
+  std::vector<std::uint32_t> of_site;
+  std::vector<std::uint32_t> of_state;
+};
+
+// `activity` must have its timeline.
+HostTopics FindTopics(const activity::Activity& activity);
+
+// The topics of all hosts. Topic 0 is the same as a host's.
+class JobTopics {
+ public:
+  // Gives the job's number for each of a host's topics.
+  std::vector<std::uint32_t> Add(const std::vector<Topic>& topics);
+  // Joins a topic to the one that is about the same thing, and gives that one's number.
+  std::uint32_t Add(const Topic& topic);
+  // `name` is what the idle time goes by in the budget.
+  std::uint32_t OfIdleTime(activity::Cause cause, std::string_view name);
+  // Takes each row's part in a topic once, as its time in the mean step. Without steps, the
+  // capture stands in for one.
+  void AddTime(std::uint32_t topic, std::string_view row, double ps);
+
+  const std::vector<Topic>& all() const { return topics_; }
+  double period_ps() const { return period_ps_; }
+
+ private:
+  using Key = std::tuple<std::optional<Code>, std::optional<activity::Cause>, std::string>;
+
+  std::vector<Topic> topics_ = std::vector<Topic>(1);
+  std::map<Key, std::uint32_t> numbers_ = {{Key(), 0}};
+  double period_ps_ = 0;
+};
+
+}  // namespace xplainer::advice
