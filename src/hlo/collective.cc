@@ -173,8 +173,8 @@ double AlgorithmBytes(std::string_view kind, double payload_bytes, double group_
 }
 
 double BusBytes(std::string_view kind, double payload_bytes, double group_size) {
-  if (IsPointToPoint(kind) || kind == "collective-broadcast") return payload_bytes;
-
+  if (IsPointToPoint(kind) || kind == "collective-broadcast" || kind == "reduce")
+    return payload_bytes;
   return (kind == "all-reduce" ? 2 : 1) * AlgorithmBytes(kind, payload_bytes, group_size) *
          (group_size - 1) / group_size;
 }

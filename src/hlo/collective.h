@@ -48,8 +48,11 @@ struct Collective {
   std::string axis;
   // The payload is the room for the result, of which any part may be used.
   bool ragged = false;
-  // Nothing says which its peers are, as between TPU slices.
+  // Its groups do not say which its peers are, as between TPU slices or a pipeline's stages.
   bool unknown_peers = false;
+  // The one peer in each direction, as a rank of the whole job. A batch may go in both.
+  std::optional<std::int64_t> sends_to;
+  std::optional<std::int64_t> receives_from;
 };
 
 Collective DescribeCollective(const Module& module, const Instruction& collective);

@@ -113,6 +113,9 @@ inline constexpr std::string_view kPayloadBytes = "payload_bytes";
 inline constexpr std::string_view kGroup = "group";
 inline constexpr std::string_view kGroupSize = "group_size";
 inline constexpr std::string_view kGroupRanks = "group_ranks";
+// The peers of a send and of a receive, as ranks of the whole job.
+inline constexpr std::string_view kSendsTo = "sends_to";
+inline constexpr std::string_view kReceivesFrom = "receives_from";
 inline constexpr std::string_view kAllocator = "allocator";
 // It launched work, of which the trace has neither launch nor kernel.
 inline constexpr std::string_view kLostWork = "lost_work";

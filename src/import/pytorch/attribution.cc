@@ -1,6 +1,7 @@
 #include "import/pytorch/attribution.h"
 
 #include <algorithm>
+#include <map>
 #include <queue>
 #include <tuple>
 #include <utility>
@@ -22,7 +23,8 @@ TypeFacts FactsOf(const SpanType& type) {
   facts.family = FamilyOf(type.name);
   facts.first_input_elements = arguments.empty() ? 0 : arguments.front().elements();
   facts.is_collective = IsCollectiveSpan(type.name);
-  facts.states_collective = !type.Arg("Collective name").empty();
+  facts.states_collective = StatesCollective(type);
+  facts.sends_or_receives = facts.states_collective && CanJoinBatch(type);
   return facts;
 }
 
@@ -58,7 +60,7 @@ struct OpenOp {
   bool reads_result = false;
   bool wraps = false;
   std::uint32_t cost_type = kNoType;
-  std::uint32_t collective_type = kNoType;
+  std::uint32_t collective_calls = 0;
   std::uint32_t execution = 0;
   // The place among the open ops of the compiled call that it is or lies in, counted from 1.
   std::size_t region = 0;
@@ -76,6 +78,8 @@ struct Thread {
   // A compile is named after the region that runs next.
   Span* unnamed_compile = nullptr;
   std::int64_t no_pass_until_ns = kNoLink;
+  // The types of the sends and receives that no span has launched yet.
+  std::vector<std::uint32_t> batch;
   // By sequence number, the context of the last forward op to start.
   HashMap<std::int64_t, Context> forward;
 };
@@ -162,7 +166,7 @@ class Attributor {
                                 static_cast<unsigned>(variant.role) << 8 |
                                 static_cast<unsigned>(context.pass)),
          pack(context.scope, context.source), pack(context.outer_op, context.region),
-         pack(variant.cost_type, variant.collective_type)},
+         pack(variant.cost_type, variant.collective_calls)},
         static_cast<std::uint32_t>(result_.variants.size() + 1));
     if (added) result_.variants.push_back(variant);
     return entry->second;
@@ -238,6 +242,28 @@ class Attributor {
     Revise(*outer.span, [](Variant& variant) { variant.cost_type = kNoType; });
   }
 
+  std::uint32_t NumberOfCalls(const std::vector<std::uint32_t>& types) {
+    const auto [entry, added] = collective_calls_.try_emplace(
+        types, static_cast<std::uint32_t>(result_.collective_calls.size()));
+    if (added) result_.collective_calls.push_back(types);
+    return entry->second;
+  }
+
+  // A collective's span lies inside the call that describes it, or follows the calls of its batch.
+  void EnterCollective(Thread& thread, const OpenOp* outer, OpenOp& op) {
+    if (result_.facts[op.type].states_collective) {
+      op.collective_calls = NumberOfCalls({op.type});
+      if (result_.facts[op.type].sends_or_receives) thread.batch.push_back(op.type);
+      return;
+    }
+    if (IsBatchSpan(trace_.types[op.type].name)) {
+      op.collective_calls = NumberOfCalls(thread.batch);
+    } else if (outer != nullptr) {
+      op.collective_calls = outer->collective_calls;
+    }
+    thread.batch.clear();
+  }
+
   void EnterOp(Thread& thread, Span& span) {
     const TypeFacts& facts = result_.facts[span.type];
     const Meaning& meaning = facts.meaning;
@@ -251,8 +277,8 @@ class Attributor {
               .is_operator = texts.is_operator,
               .reads_result = meaning.reads_result,
               .wraps = meaning.wraps,
-              .cost_type = facts.cost ? span.type : kNoType,
-              .collective_type = facts.states_collective ? span.type : kNoType};
+              .cost_type = facts.cost ? span.type : kNoType};
+    if (facts.states_collective || facts.is_collective) EnterCollective(thread, outer, op);
     if (outer == nullptr || !outer->is_operator)
       op.context.outer_op = meaning.wraps ? 0 : texts.name;
     if (texts.source != 0) op.context.source = texts.source;
@@ -260,7 +286,6 @@ class Attributor {
       op.is_operator = op.is_operator || outer->is_operator;
       op.reads_result = op.reads_result || outer->reads_result;
       op.region = outer->region;
-      if (facts.is_collective) op.collective_type = outer->collective_type;
       if (outer->cost_type != kNoType) TakeCost(*outer, op);
     }
     if (meaning.role == Role::kRegion) op.context.region = texts.name;
@@ -282,7 +307,7 @@ class Attributor {
     // Compiled code calls operators as the user's does.
     if (meaning.wraps) op.is_operator = false;
     if (span.start_ns < thread.incidental_until_ns) role = Role::kIncidentalOp;
-    span.type = Intern({op.type, role, op.context, op.cost_type, op.collective_type});
+    span.type = Intern({op.type, role, op.context, op.cost_type, op.collective_calls});
     thread.ops.push_back(op);
   }
 
@@ -396,6 +421,7 @@ class Attributor {
   HashMap<std::tuple<std::uint32_t, std::uint32_t, char>, std::uint32_t> joined_;
   HashMap<std::tuple<std::uint64_t, std::uint64_t, std::uint64_t, std::uint64_t>, std::uint32_t>
       variants_;
+  std::map<std::vector<std::uint32_t>, std::uint32_t> collective_calls_;
   std::vector<const Thread*> recording_threads_;
   HashMap<std::int64_t, const Thread*> forward_threads_;
 };

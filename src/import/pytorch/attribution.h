@@ -28,6 +28,7 @@ struct TypeFacts {
   double first_input_elements = 0;
   bool is_collective = false;
   bool states_collective = false;
+  bool sends_or_receives = false;
 };
 
 enum class Pass : std::uint8_t { kNone, kForward, kBackward, kRemat };
@@ -46,9 +47,10 @@ struct Variant {
   std::uint32_t type = 0;
   Role role = Role::kOther;
   Context context;
-  // The types that state its cost and its collective.
+  // The type that states its cost.
   std::uint32_t cost_type = kNoType;
-  std::uint32_t collective_type = kNoType;
+  // A place in Attribution::collective_calls.
+  std::uint32_t collective_calls = 0;
   // It is a runtime call inside an op such as aten::item.
   bool reads_result = false;
   // Its launches are missing along with their work.
@@ -73,6 +75,8 @@ struct Attribution {
   std::vector<TypeFacts> facts;  // For each of the trace's types.
   StringPool strings;
   std::vector<Variant> variants;
+  // Lists of the types that state one collective: one type, or those of a batch. The first is empty.
+  std::vector<std::vector<std::uint32_t>> collective_calls = {{}};
   // By correlation, then start.
   BigArray<Launch> launches;
   std::uint32_t executions = 0;

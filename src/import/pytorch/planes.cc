@@ -1,6 +1,7 @@
 #include "import/pytorch/planes.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -101,12 +102,10 @@ class PlaneMaker {
         .Text(fact::kElementType, cost.element_type);
   }
 
-  CollectiveFacts CollectiveOf(const Variant& op) const {
-    CollectiveFacts facts;
-    if (op.collective_type != kNoType) facts = StatedCollective(trace_.types[op.collective_type]);
-    if (attribution_.facts[op.type].is_collective)
-      facts.FillFrom(CollectiveOfSpan(trace_.types[op.type], trace_));
-    return facts;
+  CollectiveFacts CollectiveOf(const Variant& op, const SpanType* kernel) const {
+    const bool is_span = attribution_.facts[op.type].is_collective;
+    return collectives_.Describe(kernel, attribution_.collective_calls[op.collective_calls],
+                                 is_span ? &trace_.types[op.type] : nullptr);
   }
 
   static void AddCollective(const CollectiveFacts& facts, Stats& stats) {
@@ -114,7 +113,9 @@ class PlaneMaker {
         .Real(fact::kPayloadBytes, facts.payload_bytes)
         .Text(fact::kGroup, facts.group)
         .Integer(fact::kGroupSize, facts.group_size)
-        .Text(fact::kGroupRanks, facts.ranks);
+        .Text(fact::kGroupRanks, facts.ranks.empty() ? "" : fmt::format("[{}]", fmt::join(facts.ranks, ",")))
+        .Integer(fact::kSendsTo, facts.sends_to)
+        .Integer(fact::kReceivesFrom, facts.receives_from);
   }
 
   void AddHostType(const Variant& variant, PlaneDraft& plane) const {
@@ -130,7 +131,7 @@ class PlaneMaker {
     AddShapes(variant, stats);
     // NCCL's span only enqueues a kernel, while Gloo's lasts as long as the transfer.
     if (facts.is_collective && !Contains(type.name, "ccl:"))
-      AddCollective(CollectiveOf(variant), stats);
+      AddCollective(CollectiveOf(variant, nullptr), stats);
     if (variant.role == Role::kAllocation) stats.Text(fact::kAllocator, AllocatorOf(type));
     AddArgs(type, stats);
     plane.AddType(type.name, "", stats);
@@ -220,10 +221,7 @@ class PlaneMaker {
     }
     if (has_op) AddShapes(*cause, stats);
     if (role == Role::kCommunication) {
-      CollectiveFacts facts = StatedCollective(type);
-      if (has_op) facts.FillFrom(CollectiveOf(*cause));
-      facts.FillFrom({CollectiveKindIn(QualifiedKernelName(type.name))});
-      AddCollective(facts, stats);
+      AddCollective(has_op ? CollectiveOf(*cause, &type) : collectives_.Describe(&type, {}, nullptr), stats);
     }
     AddArgs(type, stats);
     return plane.AddType(type.name, role == Role::kOverlay ? "" : ShortKernelName(type.name),
@@ -286,6 +284,7 @@ class PlaneMaker {
   Trace& trace_;
   Attribution attribution_;
   DeviceWork work_;
+  const CollectiveDescriber collectives_{trace_};
 };
 
 void ReportOmissions(Trace& trace) {

@@ -42,7 +42,9 @@ hlo::Collective CollectiveOf(const profile::Plane& plane, const profile::EventTy
                              std::string_view kind) {
   hlo::Collective collective{.payload_bytes = plane.Real(plane.Find(type, fact::kPayloadBytes)),
                              .group_size = plane.Integer(plane.Find(type, fact::kGroupSize)),
-                             .unknown_peers = hlo::IsPointToPoint(kind)};
+                             .unknown_peers = hlo::IsPointToPoint(kind),
+                             .sends_to = plane.Integer(plane.Find(type, fact::kSendsTo)),
+                             .receives_from = plane.Integer(plane.Find(type, fact::kReceivesFrom))};
   const std::string_view ranks = plane.View(plane.Find(type, fact::kGroupRanks));
   if (ranks.size() > 2) {
     if (auto members = hlo::ParseIntegers(ranks.substr(1, ranks.size() - 2)))
