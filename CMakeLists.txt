@@ -44,7 +44,7 @@ else()
   add_subdirectory(proto)
   # A layer uses only those before it. docs/architecture.md gives each one's job.
   foreach(layer IN ITEMS base wire table message hardware hlo stats topology
-                         profile import job
+                         kernels profile import job
                          activity producers steps simulation
                          advice analysis diff fleet
                          bench replay export commands rpc run serve cli)

@@ -1,1 +1,1 @@
-xplainer_layer(activity USES xplainer_hardware xplainer_hlo)
+xplainer_layer(activity USES xplainer_hardware xplainer_hlo xplainer_kernels)

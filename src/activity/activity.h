@@ -18,6 +18,7 @@
 #include "base/findings.h"
 #include "base/string_pool.h"
 #include "base/time.h"
+#include "kernels/traits.h"
 
 // One host's profile in terms that are the same for every producer: devices, ops and their times.
 namespace xplainer::activity {
@@ -29,6 +30,7 @@ struct Site {
   std::string_view kernel;  // The op's name where there are no kernels.
   Kind kind = Kind::kCompute;
   bool is_kernel = false;
+  kernels::Traits traits;
   // Numbers the device's streams from 1, each of which runs its work in order. 0 is none.
   std::uint32_t stream = 0;
   std::int64_t events = 0;

@@ -5,8 +5,9 @@
 #include "hlo/cost.h"
 
 namespace xplainer::activity {
+namespace {
 
-Cost CostOf(const Op& op) {
+Cost CostByShapes(const Op& op) {
   if (op.stated_costs != nullptr) {
     if (Cost cost = op.stated_costs->Of(op); !cost.source.empty()) return cost;
   }
@@ -20,6 +21,18 @@ Cost CostOf(const Op& op) {
           .element_type = cost.element_type,
           .math_type = cost.math_type,
           .source = "hlo"};
+}
+
+}  // namespace
+
+Cost CostOf(const Op& op) {
+  Cost cost = CostByShapes(op);
+  // Shapes tell the type of a product's inputs. Only its kernel tells whether tensor cores took
+  // them.
+  const bool is_32_bit =
+      op.math_type == kernels::MathType::kF32 || op.math_type == kernels::MathType::kTf32;
+  if (is_32_bit && !cost.math_type.empty()) cost.math_type = MathTypeName(op.math_type);
+  return cost;
 }
 
 Peaks PeaksOf(const Device& device, std::string_view math_type) {

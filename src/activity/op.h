@@ -7,6 +7,7 @@
 
 #include "hlo/collective.h"
 #include "hlo/module.h"
+#include "kernels/traits.h"
 
 namespace xplainer::activity {
 
@@ -51,6 +52,10 @@ struct Op {
   bool remat = false;
   // It updates the parameters. Only known for sure after FindOptimizerOps.
   bool optimizer = false;
+  // No op is known for it, so it goes by its kernel's name, and is the same code in every program.
+  bool bare_kernel = false;
+  // That of its longest kernel that states one.
+  kernels::MathType math_type = kernels::MathType::kUnknown;
   std::string_view opcode;  // For a TensorFlow op, its type.
   std::string_view category;
   std::string_view collective;  // Such as "all-reduce".

@@ -3,13 +3,13 @@
 #include <array>
 #include <cmath>
 
-#include "import/kernel_names.h"
+#include "kernels/signature.h"
 
 namespace xplainer::advice {
 
 std::string DeviceOp::Name() const {
   return site.is_kernel && op.module.empty() && op.name != site.kernel
-             ? imports::ShortKernelName(site.kernel)
+             ? kernels::ReadableName(site.kernel)
              : std::string(op.name);
 }
 

@@ -20,7 +20,7 @@ Group GroupOf(Grouping by, const activity::Op& op, const activity::Site& site) {
   };
   switch (by) {
     case Grouping::kOp:
-      return {op.name, op.module, op.program_id};
+      return {op.name, op.module, op.bare_kernel ? std::nullopt : op.program_id};
     case Grouping::kKernel:
       // Where ops are their own kernels, equal names in two programs are different code.
       return site.is_kernel ? Group{site.kernel} : Group{op.name, op.module, op.program_id};

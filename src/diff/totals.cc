@@ -7,7 +7,7 @@
 #include "analysis/programs/memory.h"
 #include "base/parallel.h"
 #include "diff/units.h"
-#include "import/pytorch/costs.h"
+#include "kernels/names.h"
 #include "steps/transfers.h"
 
 namespace xplainer::diff {
@@ -50,7 +50,7 @@ std::vector<TotalsCollector::Seen> TotalsCollector::CountSites(
 
 void TotalsCollector::NoteUnknownFlops(const activity::Op& op, const activity::Site& site,
                                        double executions) {
-  if (!imports::pytorch::MayMultiply(op.name)) return;
+  if (!kernels::MayMultiply(op.name)) return;
   UnknownPart& part =
       totals_[kFlops]
           .unknown_parts[{std::string(WithoutNumber(op.name)), OperandShapesOf(op) + ShapeOf(op)}];

@@ -193,6 +193,26 @@ double RateIn(const Rates& rates, std::string_view type) {
   return type == "s8" || type == "u8" || type == "pred" ? rates.s8 : 0;
 }
 
+// 0 if it is unknown.
+int VersionOf(const Chip& chip) {
+  const Board* board = BoardOf(chip);
+  return board == nullptr ? chip.version : board->version;
+}
+
+Maker MakerOfBoard(const Chip& chip) {
+  const Board* board = BoardOf(chip);
+  return board == nullptr ? MakerOf(chip) : board->maker;
+}
+
+// Volta brought tensor cores for f16, and Ampere added bf16.
+constexpr int kFirstWithTensorCores = 70;
+constexpr int kFirstWithBf16 = 80;
+
+bool LacksBf16(const Chip& chip) {
+  const int version = VersionOf(chip);
+  return version > 0 && version < kFirstWithBf16 && MakerOfBoard(chip) == kNvidia;
+}
+
 std::optional<double> IfPositive(double value) {
   return value > 0 ? std::optional(value) : std::nullopt;
 }
@@ -200,6 +220,7 @@ std::optional<double> IfPositive(double value) {
 }  // namespace
 
 std::optional<double> PeakFlops(const Chip& chip, std::string_view math_type) {
+  if (math_type == "bf16" && LacksBf16(chip)) return std::nullopt;
   if (const Board* board = BoardOf(chip))
     return IfPositive(RateIn(board->teraflops, math_type) * 1e12 * ShareOf(chip, *board));
   const auto* found = std::ranges::find_if(kArchitectures, [&](const Architecture& each) {
@@ -226,11 +247,14 @@ std::string_view BoardName(const Chip& chip) {
 }
 
 std::string Generation(const Chip& chip) {
-  const Board* board = BoardOf(chip);
-  const int version = board == nullptr ? chip.version : board->version;
+  const int version = VersionOf(chip);
   if (version <= 0) return {};
-  const Maker maker = board == nullptr ? MakerOf(chip) : board->maker;
-  return (maker == kAmd ? "gfx" : "sm") + std::to_string(version);
+  return (MakerOfBoard(chip) == kAmd ? "gfx" : "sm") + std::to_string(version);
+}
+
+std::string_view FastProductType(const Chip& chip) {
+  if (!IsTpu(chip) && VersionOf(chip) < kFirstWithTensorCores) return {};
+  return LacksBf16(chip) ? "f16" : "bf16";
 }
 
 bool IsTpu(const Chip& chip) { return chip.name.starts_with("TPU"); }

@@ -22,6 +22,10 @@ struct Chip {
 // precision. "tf32" is a product of f32 matrices that the chip may round, where it can.
 std::optional<double> PeakFlops(const Chip& chip, std::string_view math_type);
 
+// The 16-bit type in which its products are several times as fast as in f32: "bf16", else "f16".
+// Empty if it has none, or if neither its board nor its architecture is known.
+std::string_view FastProductType(const Chip& chip);
+
 // The bandwidth of main memory.
 std::optional<double> PeakBytesPerSecond(const Chip& chip);
 

@@ -10,7 +10,7 @@
 #include "base/strings.h"
 #include "base/time.h"
 #include "import/json.h"
-#include "import/kernel_names.h"
+#include "kernels/names.h"
 
 namespace xplainer::imports {
 namespace {
@@ -118,7 +118,7 @@ Collectives CollectivesIn(std::string_view text) {
   Collectives found;
   ForEachPlaceOf(kKey, text, [&](std::string_view rest) {
     const std::string_view args = rest.substr(0, rest.find('}') + 1);
-    std::string collective(CollectiveKindIn(ValueAfter(args, kKey)));
+    std::string collective(kernels::CollectiveKindIn(ValueAfter(args, kKey)));
     // Only some ranks of a group take part in a send.
     if (collective.empty() || collective == "send-recv") return;
     // In the other kinds, the ranks' amounts may differ.
@@ -143,7 +143,8 @@ std::string CollectiveNamed(std::string_view name) {
       R"(psum|ppermute|Collective[A-Z][a-z]+))",
       RE2::Latin1);
   if (std::string kind; RE2::PartialMatch(name, op, &kind)) return kind;
-  return std::string(IsCommunicationKernel(name) ? CollectiveKindIn(name) : "");
+  const std::string_view kind = kernels::CollectiveOf(name);
+  return std::string(kind == kernels::kUnknownCollective ? "" : kind);
 }
 
 bool ReachesEvents(std::string_view head) {

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "activity/describe_kernels.h"
 #include "base/parallel.h"
 #include "base/system.h"
 #include "base/text_map.h"
@@ -195,6 +196,7 @@ void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan
   reading.catalog.Finish();
   for (const auto& reader : readers) reader->FinishOps();
   reading.recorder.FinishSites();
+  DescribeKernels(activity);
   FinishTimelines(reading, readers);
   SortDevices(activity);
 }

@@ -82,14 +82,15 @@ class RooflineCollector {
       if (cost.flops && !op.remat && op.kind == activity::Kind::kCompute)
         per_execution[i] = {*cost.flops, compute_seconds * 1e12};
       if (!to_rows) continue;
-      RooflineRow& row = rows_
-                             .try_emplace({std::string(op.name), strings_.Keep(op.module),
-                                           op.program_id, strings_.Keep(op.operands_text),
-                                           op.stated_costs != nullptr && !op.operands_text.empty()},
-                                          RooflineRow{OrUnknown(cost.flops), OrUnknown(cost.bytes),
-                                                      cost.element_type, cost.math_type,
-                                                      cost.source, SpansItsWork(op)})
-                             .first->second;
+      RooflineRow& row =
+          rows_
+              .try_emplace(
+                  {std::string(op.name), strings_.Keep(op.module),
+                   GroupOf(Grouping::kOp, op, site).program_id, strings_.Keep(op.operands_text),
+                   op.stated_costs != nullptr && !op.operands_text.empty()},
+                  RooflineRow{OrUnknown(cost.flops), OrUnknown(cost.bytes), cost.element_type,
+                              cost.math_type, cost.source, SpansItsWork(op)})
+              .first->second;
       row.count += site.executions;
       row.self_ps += site.self_ps;
       row.compute_seconds += executions * compute_seconds;
@@ -166,7 +167,7 @@ class RooflineCollector {
     const bool needs_flops = !cost.math_type.empty() || cost.flops > 0;
     if (!peaks.flops && !device.auxiliary && (needs_flops || !peaks.bytes)) {
       std::set<std::string>& types = without_peak_[device.chip.name];
-      if (PeaksOf(device, "bf16").flops) types.emplace(cost.math_type);
+      if (PeaksOf(device, "f16").flops) types.emplace(cost.math_type);
     }
     return peaks;
   }

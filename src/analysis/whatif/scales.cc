@@ -8,7 +8,7 @@
 
 #include "analysis/grouping.h"
 #include "base/strings.h"
-#include "import/kernel_names.h"
+#include "kernels/signature.h"
 #include "steps/idle_causes.h"
 #include "xplainer/error.h"
 
@@ -91,7 +91,7 @@ Scales::Matches Scales::Of(const activity::Activity& activity, const activity::S
   for (const Scale& scale : scales_) {
     const std::string_view name = scale.name;
     const bool kernel =
-        site.is_kernel && (site.kernel == name || imports::ShortKernelName(site.kernel) == name);
+        site.is_kernel && (site.kernel == name || kernels::ReadableName(site.kernel) == name);
     const bool scope = HasParts(op.scope, name) || GroupOf(Grouping::kScope, op, site).name == name;
     matches.push_back(scale.senses &
                       (Bit(kScope, scope) | Bit(kOp, op.name == name) | Bit(kKernel, kernel) |

@@ -9,7 +9,7 @@
 #include "base/strings.h"
 #include "base/units.h"
 #include "commands/profile/scope_tree.h"
-#include "import/kernel_names.h"
+#include "kernels/signature.h"
 #include "table/columns.h"
 
 namespace xplainer {
@@ -17,11 +17,13 @@ namespace {
 
 constexpr std::size_t kBarWidth = 20;
 
-// Only a C++ kernel's name ends with its parameters.
+// Only a C++ kernel's name ends with its parameters, or is mangled.
 std::string ShortName(std::string_view name) {
   const bool signature =
       name.ends_with(')') && (name.starts_with("void ") || name.find('(') < name.find(' '));
-  return signature && !name.starts_with('(') ? imports::ShortKernelName(name) : std::string(name);
+  return (signature && !name.starts_with('(')) || name.starts_with("_Z")
+             ? kernels::ReadableName(name)
+             : std::string(name);
 }
 
 // The named columns of a table, then a bar for the share in `bar_of`, in the rows that have one.

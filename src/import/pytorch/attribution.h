@@ -75,7 +75,8 @@ struct Attribution {
   std::vector<TypeFacts> facts;  // For each of the trace's types.
   StringPool strings;
   std::vector<Variant> variants;
-  // Lists of the types that state one collective: one type, or those of a batch. The first is empty.
+  // Lists of the types that state one collective: one type, or those of a batch. The first is
+  // empty.
   std::vector<std::vector<std::uint32_t>> collective_calls = {{}};
   // By correlation, then start.
   BigArray<Launch> launches;

@@ -6,12 +6,13 @@
 
 #include "base/strings.h"
 #include "import/json.h"
-#include "import/kernel_names.h"
 #include "import/pytorch/tensors.h"
+#include "kernels/names.h"
 
 namespace xplainer::imports::pytorch {
 namespace {
 
+using kernels::CollectiveKindIn;
 using Ranks = std::vector<std::int64_t>;
 
 constexpr std::string_view kSendRecv = "send-recv";
@@ -47,8 +48,8 @@ void AddStatedFacts(const SpanType& type, CollectiveFacts& facts) {
   if (!facts.payload_bytes && elements > 0 && element)
     facts.payload_bytes = static_cast<double>(*elements) * element->bytes;
   // PyTorch has already turned these into ranks of the job.
-  if (!facts.sends_to) facts.sends_to = IntegerOf(type.Arg("Dst Rank"));
-  if (!facts.receives_from) facts.receives_from = IntegerOf(type.Arg("Src Rank"));
+  if (const auto rank = IntegerOf(type.Arg("Dst Rank")); rank >= 0) facts.sends_to = rank;
+  if (const auto rank = IntegerOf(type.Arg("Src Rank")); rank >= 0) facts.receives_from = rank;
 }
 
 // A span records only its input, which in the other kinds differs in size from the result.
@@ -117,7 +118,8 @@ std::optional<std::int64_t> CollectiveDescriber::PeerOf(const CollectiveFacts& f
     if (arguments.size() > 2) peer_place = ParseNumber<std::size_t>(arguments[2].value);
   }
   std::set<std::optional<std::int64_t>> peers;
-  for (const Ranks& group : facts.ranks.empty() ? std::span(Groups()) : std::span(&facts.ranks, 1)) {
+  for (const Ranks& group :
+       facts.ranks.empty() ? std::span(Groups()) : std::span(&facts.ranks, 1)) {
     const auto own = static_cast<std::size_t>(std::ranges::find(group, rank_) - group.begin());
     if (own == group.size() || group.size() < 2 || own != own_place.value_or(own) ||
         std::ssize(group) != facts.group_size.value_or(std::ssize(group)))
@@ -149,15 +151,15 @@ CollectiveFacts CollectiveDescriber::OfOne(const SpanType* kernel, const SpanTyp
     (Contains(names, "send") ? facts.sends_to : facts.receives_from) =
         PeerOf(facts, call, span == nullptr ? std::string_view() : span->name);
   }
-  if (facts.kind.empty() && kernel != nullptr)
-    facts.kind = CollectiveKindIn(QualifiedKernelName(kernel->name));
+  if (facts.kind.empty() && kernel != nullptr) facts.kind = kernels::CollectiveOf(kernel->name);
   return facts;
 }
 
 CollectiveFacts CollectiveDescriber::Describe(const SpanType* kernel,
                                               std::span<const std::uint32_t> calls,
                                               const SpanType* span) const {
-  if (calls.size() <= 1) return OfOne(kernel, calls.empty() ? nullptr : &trace_.types[calls[0]], span);
+  if (calls.size() <= 1)
+    return OfOne(kernel, calls.empty() ? nullptr : &trace_.types[calls[0]], span);
   // A batch has a peer in one direction only if all that go that way share it. Links carry both
   // directions at once, so its payload is the larger.
   CollectiveFacts batch;

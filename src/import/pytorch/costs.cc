@@ -4,7 +4,6 @@
 #include <cmath>
 #include <span>
 
-#include "base/pattern.h"
 #include "base/strings.h"
 
 namespace xplainer::imports::pytorch {
@@ -142,15 +141,6 @@ std::optional<OpCost> CostOf(std::string_view op, const std::vector<Argument>& a
   if (op.starts_with("_scaled_dot_product_") && !Contains(op, "_math"))
     return AttentionCost(arguments, op.ends_with("_backward"));
   return std::nullopt;
-}
-
-bool MayMultiply(std::string_view name) {
-  static const Pattern multiplying(
-      "mm|mv|dot|matmul|linear|einsum|conv|attention|transformer|rnn|lstm|gru|cdist|linalg");
-  // Autograd's own nodes, Inductor's kernels that are no templates, and ATen's generic ones.
-  static const Pattern plain(
-      R"(autograd::|Backward\d$|^triton_(poi|red|per)_|elementwise_kernel|^reduce_kernel)");
-  return name.starts_with("aten::") ? multiplying.Matches(name) : !plain.Matches(name);
 }
 
 OpFamily FamilyOf(std::string_view op) {

@@ -25,8 +25,4 @@ enum class OpFamily : std::uint8_t { kNone, kConvolution, kAttention };
 
 OpFamily FamilyOf(std::string_view op);
 
-// Whether an op or a kernel may do products, convolutions or attention, which CostOf counts. Any
-// may that is not PyTorch's own.
-bool MayMultiply(std::string_view name);
-
 }  // namespace xplainer::imports::pytorch

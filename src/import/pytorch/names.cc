@@ -5,8 +5,8 @@
 
 #include "base/strings.h"
 #include "import/json.h"
-#include "import/kernel_names.h"
 #include "import/pytorch/collectives.h"
+#include "kernels/names.h"
 
 namespace xplainer::imports::pytorch {
 namespace {
@@ -178,7 +178,7 @@ Meaning MeaningOf(const SpanType& type) {
     case Category::kDriver:
       return MeaningOfRuntimeCall(type.name);
     case Category::kKernel:
-      return {IsCommunicationKernel(type.name) ? Role::kCommunication : Role::kKernel};
+      return {kernels::CollectiveOf(type.name).empty() ? Role::kKernel : Role::kCommunication};
     case Category::kCopy:
     case Category::kMemset:
       return {Role::kCopy};

@@ -13,11 +13,12 @@
 #include "import/clock.h"
 #include "import/facts.h"
 #include "import/json.h"
-#include "import/kernel_names.h"
 #include "import/pytorch/attribution.h"
 #include "import/pytorch/collectives.h"
 #include "import/pytorch/device_work.h"
 #include "import/repairs.h"
+#include "kernels/names.h"
+#include "kernels/signature.h"
 
 namespace xplainer::imports::pytorch {
 namespace {
@@ -109,11 +110,12 @@ class PlaneMaker {
   }
 
   static void AddCollective(const CollectiveFacts& facts, Stats& stats) {
-    stats.Text(fact::kCollective, facts.kind.empty() ? "collective" : facts.kind)
+    stats.Text(fact::kCollective, facts.kind.empty() ? kernels::kUnknownCollective : facts.kind)
         .Real(fact::kPayloadBytes, facts.payload_bytes)
         .Text(fact::kGroup, facts.group)
         .Integer(fact::kGroupSize, facts.group_size)
-        .Text(fact::kGroupRanks, facts.ranks.empty() ? "" : fmt::format("[{}]", fmt::join(facts.ranks, ",")))
+        .Text(fact::kGroupRanks,
+              facts.ranks.empty() ? "" : fmt::format("[{}]", fmt::join(facts.ranks, ",")))
         .Integer(fact::kSendsTo, facts.sends_to)
         .Integer(fact::kReceivesFrom, facts.receives_from);
   }
@@ -221,10 +223,11 @@ class PlaneMaker {
     }
     if (has_op) AddShapes(*cause, stats);
     if (role == Role::kCommunication) {
-      AddCollective(has_op ? CollectiveOf(*cause, &type) : collectives_.Describe(&type, {}, nullptr), stats);
+      AddCollective(
+          has_op ? CollectiveOf(*cause, &type) : collectives_.Describe(&type, {}, nullptr), stats);
     }
     AddArgs(type, stats);
-    return plane.AddType(type.name, role == Role::kOverlay ? "" : ShortKernelName(type.name),
+    return plane.AddType(type.name, role == Role::kOverlay ? "" : kernels::ReadableName(type.name),
                          stats);
   }
 

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/units.h"
-#include "producers/gpu/kernel_names.h"
 #include "producers/gpu/streams.h"
 #include "producers/planes.h"
 #include "producers/reading/name_patterns.h"
@@ -75,11 +74,6 @@ class GpuReader : public Reader {
                               "ops by name, and by their order in the program");
     }
     ReportUnattributed();
-    for (const Site& site : activity_.sites) {
-      Op& op = activity_.ops[site.op];
-      if (site.kind == Kind::kCommunication && op.collective.empty())
-        op.collective = CollectiveOfKernel(site.kernel);
-    }
   }
 
   void FinishTimelines() override {

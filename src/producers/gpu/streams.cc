@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/names.h"
 #include "producers/gpu/gpu.h"
-#include "producers/gpu/kernel_names.h"
 #include "producers/planes.h"
 #include "producers/xla/device_lines.h"
 #include "wire/fields.h"
@@ -39,7 +39,8 @@ std::string_view InstructionNamedLike(std::string_view kernel, Program* program)
 }  // namespace
 
 Kind KindOfEvent(const xla::OpStats& stats) {
-  return stats.copies ? Kind::kCopy : KindOfKernel(stats.event_name);
+  if (stats.copies || kernels::IsCopy(stats.event_name)) return Kind::kCopy;
+  return kernels::CollectiveOf(stats.event_name).empty() ? Kind::kCompute : Kind::kCommunication;
 }
 
 Site SiteOfKernel(const xla::OpStats& own, Kind kind, xla::OpCatalog& catalog) {
@@ -58,10 +59,7 @@ Site SiteOfKernel(const xla::OpStats& own, Kind kind, xla::OpCatalog& catalog) {
     site.op = catalog.OfFramework(stats);
   }
   Op& op = catalog.op(site.op);
-  if (op.name == site.kernel && site.kind != Kind::kCompute) {
-    op.kind = site.kind;
-    op.collective = CollectiveOfKernel(site.kernel);
-  }
+  if (op.name == site.kernel && site.kind != Kind::kCompute) op.kind = site.kind;
   return site;
 }
 

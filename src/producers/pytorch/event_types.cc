@@ -7,7 +7,7 @@
 #include "base/parallel.h"
 #include "base/strings.h"
 #include "hlo/layout.h"
-#include "producers/reading/name_patterns.h"
+#include "kernels/names.h"
 
 namespace xplainer::producers::pytorch {
 namespace {
@@ -24,7 +24,7 @@ class CostsInPlane : public StatedCosts {
     if (!flops) return {};
     const std::optional<double> bytes = plane_.Real(plane_.Find(type, fact::kBytesAccessed));
     const std::string_view element_type = plane_.View(plane_.Find(type, fact::kElementType));
-    // The trace does not say whether TF32 was allowed.
+    // TF32 may have been allowed, unless the op's kernel says otherwise.
     return {.flops = flops,
             .bytes = bytes,
             .flops_at_peak_precision = flops,
@@ -53,16 +53,6 @@ hlo::Collective CollectiveOf(const profile::Plane& plane, const profile::EventTy
   if (const std::string name = plane.Text(plane.Find(type, fact::kGroup)); !name.empty())
     collective.axis = "process group " + name;
   return collective;
-}
-
-std::string_view CategoryOf(std::string_view name, const TypeFacts& facts) {
-  if (!facts.collective.empty()) return facts.collective;
-  const std::string lower = Lower(name);
-  if (MatchesAny(lower, "aten::copy_|aten::_to_copy|aten::to|memcpy*|memset*")) return "copy";
-  if (MatchesAny(lower, "*attention*|*attn*|*fmha*")) return "attention";
-  if (MatchesAny(lower, "*convolution*|*conv1d*|*conv2d*|*conv3d*")) return "convolution";
-  if (MatchesAny(lower, "*mm|*matmul*|*gemm*|cijk_*|nvjet*|aten::linear")) return "matrix product";
-  return MatchesAny(lower, "triton_*") ? "fusion" : "other";
 }
 
 // PyTorch knows a function's line and not the statement's, so the operator narrows it down.
@@ -127,7 +117,10 @@ std::uint32_t Ops::Number(const Op& op, const TypeFacts& facts) {
     numbers_.Add(hash, number);
   }
   Op& added = activity_.ops.emplace_back(op);
-  added.category = CategoryOf(op.name, facts);
+  const auto [category, is_new] = categories_.try_emplace(op.name);
+  if (is_new) category.value() = kernels::CategoryOf(op.name);
+  added.category = facts.collective.empty() ? category->second : facts.collective;
+  if (added.category.empty()) added.category = "other";
   if (op.scope.empty()) added.label = LabelOf(op);
   return number;
 }
@@ -148,6 +141,7 @@ Site Ops::SiteOf(const profile::Plane& plane, std::uint32_t type, const TypeFact
         .calls_ops = facts.is_op(),
         .remat = facts.remat,
         .optimizer = Contains(facts.scope, "Optimizer."),
+        .bare_kernel = !facts.is_op() && facts.op.empty(),
         .collective = facts.collective,
         .scope = std::string(facts.scope),
         .source = std::string(facts.source),

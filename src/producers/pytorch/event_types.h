@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/hash_map.h"
 #include "import/facts.h"
 #include "producers/producer.h"
 
@@ -53,6 +54,7 @@ class Ops {
 
   Activity& activity_;
   ListIndex numbers_;
+  HashMap<std::string_view, std::string_view> categories_;  // By name.
   const profile::Plane* costs_plane_ = nullptr;
   const StatedCosts* costs_ = nullptr;
 };

@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "base/strings.h"
-#include "producers/gpu/kernel_names.h"
+#include "kernels/names.h"
 #include "producers/reading/name_patterns.h"
 
 namespace xplainer::producers::tensorflow {
@@ -12,9 +12,11 @@ namespace {
 
 std::string_view CollectiveOfType(std::string_view type) {
   if (!MatchesAny(type, "Collective*|Nccl*|Horovod*")) return {};
-  if (Contains(type, "Bcast")) return "collective-broadcast";
-  if (const std::string_view kind = gpu::CollectiveOfKernel(type); !kind.empty()) return kind;
-  return Contains(type, "Reduce") ? "all-reduce" : Contains(type, "Gather") ? "all-gather" : "";
+  // CollectiveReduce and CollectiveGather give their result to every member.
+  const std::string_view kind = kernels::CollectiveKindIn(type);
+  return kind == "reduce" && type != "NcclReduce" ? "all-reduce"
+         : kind == "gather"                       ? "all-gather"
+                                                  : kind;
 }
 
 }  // namespace

@@ -1,0 +1,1 @@
+xplainer_layer(kernels USES xplainer_base)

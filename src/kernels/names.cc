@@ -1,0 +1,174 @@
+#include "kernels/names.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "base/strings.h"
+#include "base/wildcards.h"
+#include "kernels/signature.h"
+
+namespace xplainer::kernels {
+namespace {
+
+// Patterns are in lower case. In each table, the first row that matches holds.
+template <class Meaning>
+struct Row {
+  Meaning meaning;
+  std::string_view patterns;
+};
+using TextRow = Row<std::string_view>;
+
+constexpr auto kCategories = std::to_array<TextRow>({
+    {"copy", "aten::copy_|aten::_to_copy|aten::to|memcpy*|memset*"},
+    {"attention", "*attention*|*attn*|*fmha*|flash_fwd*|flash_bwd*"},
+    {"convolution", "*convolution*|*conv1d*|*conv2d*|*conv3d*|*_conv_*|*_scudnn*|*fprop*|*dgrad*"},
+    {"convolution", "*wgrad*|*winograd*|igemm_*|*implicit_convolve*"},
+    {"matrix product", "*mm|*matmul*|*gemm*|*gemv*|bmm_*|cijk_*|nvjet*|aten::linear|*_mm_v2"},
+    {"fusion", "triton_*"},
+});
+
+// A name also has the types of its sums and results, which are no narrower than its arithmetic.
+// Tensile's and nvJet's give one letter to each type, the inputs' first.
+constexpr auto kMathTypes = std::to_array<Row<MathType>>({
+    {MathType::kTf32, "*tf32*|*tfloat32*|*_s_mx_*"},
+    {MathType::kF32, "*_sgemm*|sgemm*|*_scudnn*|*f32f32_f32*|*_sb_mt*|*_sb_bias*|*_s_b_*"},
+    {MathType::kF64, "*_dgemm*|*_d884gemm*|*f64f64_f64*|*_db_mt*"},
+    {MathType::kUnknown, "*e2m1*|*fp4*"},
+    {MathType::kF8, "*e4m3*|*e5m2*|nvjet_q*"},
+    {MathType::kBf16, "*bf16*|*bfloat16*|*_bbs_*|nvjet_t*"},
+    {MathType::kF16, "*f16*|*fp16*|*half*|*_h884*|*_h1688*|*_h16816*|*hgemm*|*_hhs_*|nvjet_h*"},
+    // Tensor cores, on inputs of no narrower type.
+    {MathType::kTf32, "*tensorop_s1688*"},
+});
+
+// Of names without their underscores.
+constexpr auto kCollectiveKinds = std::to_array<TextRow>({
+    {"reduce-scatter", "*reducescatter*"},
+    {"all-reduce", "*allreduce*|*crossdevicereduce*|*rdxn*"},
+    {"all-gather", "*allgather*|*fcollect*"},
+    {"all-to-all", "*alltoall*"},
+    {"collective-broadcast", "*broadcast*|*bcast*"},
+    {"barrier", "*barrier*|*synconstream*"},
+    {"send-recv", "*send*|*recv*"},
+    {"reduce", "*reduce*"},
+    {"gather", "*gather*"},
+    {"scatter", "*scatter*"},
+});
+
+// Of a function with its namespaces: the libraries' own kernels, and those that bypass them.
+constexpr std::string_view kCommunicating =
+    "*nccl*|*rccl*|*msccl*|*nvshmem*|*_on_stream_kernel*|*userbuffers*|*cross_device_reduce*|"
+    "*all_reduce*|*allreduce*|*all_gather*|*allgather*|*reduce_scatter*|*reducescatter*|"
+    "*all_to_all*|*alltoall*";
+// These only look like some of those.
+constexpr std::string_view kNotCommunicating =
+    "*small_reduce*|*smallreduce*|*small_gather*|*smallgather*";
+
+// DeepEP is built under many outer namespaces, and keeps its inner ones.
+constexpr std::string_view kExpertExchanges = "*deep_ep*|*_ep::*|*intranode::*|*internode*";
+
+template <class Meaning, std::size_t kRows>
+Meaning Find(const std::array<Row<Meaning>, kRows>& table, std::string_view name) {
+  for (const Row<Meaning>& row : table) {
+    if (MatchesAny(name, row.patterns)) return row.meaning;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string_view MathTypeName(MathType type) {
+  static constexpr std::array<std::string_view, 7> kNames = {"",    "f64",  "f32", "tf32",
+                                                             "f16", "bf16", "f8"};
+  return kNames.at(static_cast<std::size_t>(type));
+}
+
+bool IsGenerated(std::string_view kernel) {
+  if (kernel.ends_with(".kd")) kernel.remove_suffix(3);
+  return kernel.starts_with("triton_") ||
+         kernel.substr(0, kernel.find_last_not_of("0123456789_.") + 1).ends_with("fusion");
+}
+
+std::string_view CategoryOf(std::string_view name) { return Find(kCategories, Lower(name)); }
+
+Traits TraitsOf(std::string_view kernel) {
+  if (IsGenerated(kernel)) return {};
+  const Signature signature = SignatureOf(kernel);
+  const std::string function = Lower(signature.function);
+  if (function.starts_with("at::native") && Contains(function, "elementwise_kernel"))
+    return {.eager_elementwise = true};
+  if (MatchesAny(function, "*nchwtonhwc*|*nhwctonchw*|batched_transpose*|*swapdimension*"))
+    return {.changes_layout = true};
+  const std::string name = Lower(ReadableName(kernel));
+  if (!MatchesAny(Find(kCategories, name), "matrix product|convolution|attention")) return {};
+  const std::string whole = name + Lower(signature.arguments);
+  const MathType type = Find(kMathTypes, whole);
+  return {.math_type = type,
+          .widens_inputs =
+              type == MathType::kF32 && MatchesAny(whole, "*f16*|*fp16*|*half*|*bfloat16*"),
+          .beside_tensor_cores =
+              MatchesAny(name, "*volta_*|*turing_*|*ampere_*|sm7*|sm8*|sm9*|*cutlass_*"),
+          .badly_aligned = (type == MathType::kF16 || type == MathType::kBf16) &&
+                           MatchesAny(name, "*_align1|*_align2|*_align1>|*_align2>")};
+}
+
+std::string_view CollectiveOf(std::string_view kernel) {
+  if (IsGenerated(kernel)) return {};
+  const std::string function = Lower(SignatureOf(kernel).function);
+  if (MatchesAny(function, kExpertExchanges)) {
+    const std::string_view own = std::string_view(function).substr(function.rfind(':') + 1);
+    if (MatchesAny(own, "*layout*|*epilogue*")) return {};
+    if (MatchesAny(own, "*dispatch*|*combine*|*notify*")) return "all-to-all";
+  }
+  if (!MatchesAny(function, kCommunicating) || MatchesAny(function, kNotCommunicating)) return {};
+  const std::string_view kind = CollectiveKindIn(function);
+  return kind.empty() ? kUnknownCollective : kind;
+}
+
+std::string_view CollectiveKindIn(std::string_view name) {
+  std::string letters = Lower(name);
+  std::erase(letters, '_');
+  return Find(kCollectiveKinds, letters);
+}
+
+bool IsCopy(std::string_view kernel) {
+  constexpr std::size_t kLongestPrefix = 32;
+  return MatchesAny(Lower(kernel.substr(kernel.starts_with("void ") ? 5 : 0, kLongestPrefix)),
+                    "memcpy*|copydeviceto*|copyhostto*|__amd_rocclr_copy*");
+}
+
+bool MayMultiply(std::string_view name) {
+  if (name.starts_with("aten::")) {
+    return MatchesAny(name,
+                      "*mm*|*mv*|*dot*|*matmul*|*linear*|*einsum*|*conv*|*attention*|*transformer*|"
+                      "*rnn*|*lstm*|*gru*|*cdist*|*linalg*");
+  }
+  // Autograd's own nodes, Inductor's kernels that are no templates, and ATen's generic ones.
+  return !MatchesAny(name,
+                     "*autograd::*|*Backward0|*Backward1|*Backward2|*Backward3|*Backward4|"
+                     "triton_poi_*|triton_red_*|triton_per_*|*elementwise_kernel*|reduce_kernel*");
+}
+
+bool IsLayerOp(std::string_view op) {
+  return op.starts_with("aten::") &&
+         MatchesAny(op,
+                    "*relu*|*gelu*|*silu*|*softmax*|*layer_norm*|*batch_norm*|*group_norm*|*loss*|"
+                    "*convolution*|*attention*|*embedding*|*dropout*|*pool*|*cross_entropy*");
+}
+
+bool ReordersElements(std::string_view op) {
+  return MatchesAny(op, "aten::contiguous|aten::reshape");
+}
+
+bool IsEagerProgram(std::string_view module) {
+  return module.starts_with("jit_") &&
+         MatchesAny(module.substr(4),
+                    "add|subtract|multiply|true_divide|negative|matmul|dot|_einsum|"
+                    "convert_element_type|broadcast_in_dim|reshape|transpose|squeeze|concatenate|"
+                    "dynamic_slice|gather|scatter|_where|tanh|exp|log|sqrt|maximum|_mean|"
+                    "_reduce_sum|_reduce_max|integer_pow|_power|relu|iota|mul|sub|div|dot_general|"
+                    "reduce_sum");
+}
+
+}  // namespace xplainer::kernels

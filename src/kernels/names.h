@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string_view>
+
+#include "kernels/traits.h"
+
+// What the names of kernels and ops mean, for every producer. Each call takes microseconds, so
+// callers ask once for each name.
+namespace xplainer::kernels {
+
+// Of an op's name or a kernel's readable name: "matrix product". Empty if it does not tell.
+std::string_view CategoryOf(std::string_view name);
+
+// A compiler names a kernel after all that was near it in the graph, so the name tells little:
+// "triton_poi_fused_all_reduce_0", "loop_all_gather_fusion_3". Unlike the others, this is quick.
+bool IsGenerated(std::string_view kernel);
+
+Traits TraitsOf(std::string_view kernel);
+
+// The kind, as XLA names it, of a kernel that communicates. It is kUnknownCollective if the name
+// says no more than that, and empty for any other kernel.
+std::string_view CollectiveOf(std::string_view kernel);
+inline constexpr std::string_view kUnknownCollective = "collective";
+
+// The kind in a name that is known to be a collective's, such as "_allgather_base"; or empty.
+std::string_view CollectiveKindIn(std::string_view name);
+
+bool IsCopy(std::string_view kernel);
+
+// Whether an op or a kernel may do products, convolutions or attention. Any may that is not
+// PyTorch's own.
+bool MayMultiply(std::string_view name);
+
+// An op that models and losses run, and optimizers do not.
+bool IsLayerOp(std::string_view op);
+
+// An op that copies only to put its input's elements into another order.
+bool ReordersElements(std::string_view op);
+
+// A program that JAX made of a single op that ran outside any jit.
+bool IsEagerProgram(std::string_view module);
+
+}  // namespace xplainer::kernels
