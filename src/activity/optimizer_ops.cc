@@ -38,7 +38,11 @@ std::vector<bool> MadeFromGradients(const hlo::Module& program) {
 void FindOptimizerOps(Activity& activity) {
   std::map<const hlo::Module*, std::vector<bool>> by_program;
   for (Op& op : activity.ops) {
-    if (op.pass == Pass::kBackward || op.kind != Kind::kCompute) continue;
+    // What autograd recorded is the model's, even where an optimizer calls it. Ops of a graph,
+    // which have an opcode, may be called forward only for want of gradients.
+    const bool of_model =
+        op.pass == Pass::kBackward || (op.pass == Pass::kForward && op.opcode.empty());
+    if (of_model || op.kind != Kind::kCompute) continue;
     op.optimizer = op.optimizer || NamesOptimizer(op);
     if (op.optimizer || op.instruction == nullptr || op.framework.empty() ||
         Contains(op.framework, "jvp("))

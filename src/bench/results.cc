@@ -17,12 +17,11 @@
 #include "bench/json_results.h"
 #include "bench/look_alikes.h"
 #include "bench/profile_results.h"
-#include "import/import.h"
+#include "import/formats.h"
 #include "job/folders.h"
 #include "message/read.h"
 #include "message/write.h"
 #include "xplainer/test_log.pb.h"
-#include "xplainer/xplane.pb.h"
 
 namespace xplainer::bench {
 namespace {
@@ -134,13 +133,7 @@ std::vector<std::string> FilesUnder(const std::string& folder) {
   return files;
 }
 
-bool IsProfile(std::string_view bytes) {
-  if (imports::IsTrace(bytes)) return true;
-  const std::array types = {pb::XSpace::descriptor(), pb::BenchmarkEntries::descriptor(),
-                            pb::TestResults::descriptor()};
-  return message::FormOf(bytes) == message::Form::kBinary && message::HasControlBytes(bytes) &&
-         message::BestFits(bytes, types) == std::vector<std::size_t>{0};
-}
+bool IsProfile(std::string_view bytes) { return imports::FormatOf(bytes) != nullptr; }
 
 // Returns whether it has any result. Throws ForeignFile only before it has added anything.
 bool ReadFile(const Input& file, const Source& source, ResultSink& sink, Findings& findings,
@@ -178,10 +171,7 @@ bool BelongsToProfile(const std::string& file) {
 
 // A trace that the search of a folder finds, which also knows whose ranks belong together.
 bool IsFoundTrace(const std::string& file) {
-  if (!Contains(std::filesystem::path(file).filename().string(), ".json")) return false;
-  const auto raw = Source::OpenRaw({file});
-  return imports::IsTrace(
-      DecompressStart(raw->bytes(), DetectCompression(raw->bytes()), imports::kHeadBytes));
+  return profile::IsNamedAsImported(file) && profile::HoldsProfile({file});
 }
 
 class FolderReader {

@@ -1,7 +1,6 @@
 #include "import/accelerators.h"
 
 #include <fmt/format.h>
-#include <re2/re2.h>
 
 #include <algorithm>
 #include <array>
@@ -9,87 +8,90 @@
 
 #include "base/strings.h"
 #include "base/time.h"
+#include "base/wildcards.h"
 #include "import/json.h"
 #include "import/pytorch/names.h"
 
 namespace xplainer::imports {
 namespace {
 
-// The signs are regular expressions, each for a whole text.
 struct Accelerator {
   std::string_view name;
   std::string_view remedy;
-  // Its ProfilerActivity, if xplainer reads what that records.
-  std::string_view activity;
-  // Of "cat:CATEGORY", "process:NAME", "backend:NAME", "memory:DEVICE_TYPE" and the names of ops.
+  // Patterns, of its events' categories; and of its ops, "process:NAME", "backend:NAME" and
+  // "memory:N", where N is a c10::DeviceType.
+  std::string_view categories;
   std::string_view signs;
+  // xplainer reads its work, if that was traced.
+  bool is_read = false;
 };
 
-// The first that fits is taken. The numbers are those of c10::DeviceType.
+constexpr std::string_view kMakersTools = "read its work with its maker's tools";
+constexpr Accelerator kIntelGpu = {
+    "an Intel GPU (XPU)",
+    "capture again with ProfilerActivity.XPU among torch.profiler's activities", "",
+    "memory:12|backend:xccl|xccl:*", true};
+constexpr Accelerator kCudaGpu = {
+    "a GPU", "capture again with ProfilerActivity.CUDA among torch.profiler's activities", "",
+    "memory:1|memory:6|backend:nccl|nccl:*|aten::cudnn_conv*|aten::cudnn_batch*|aten::_cudnn_*|"
+    "aten::miopen_*|aten::_flash_attention_*|aten::_efficient_attention_*|*_cudnn_attention|"
+    "*_product_flash_attention|*_product_efficient_attention|triton_*",
+    true};
+
+// The first that fits is taken.
 constexpr auto kAccelerators = std::to_array<Accelerator>({
-    {"an Ascend NPU", "read its work with Ascend's own tools", "",
-     "process:(Ascend Hardware|CANN)|cat:async_npu|(npu::|aclnn|Dequeue@).*"},
-    {"an Intel Gaudi (HPU)", "read its work with Gaudi's own tools", "",
-     "cat:hpu_.*|memory:15|hpu::.*"},
-    {"an MTIA", "read its work with MTIA's own tools", "", "cat:mtia_.*|memory:19|mtia::.*"},
-    {"a Cambricon MLU", "read its work with Cambricon's own tools", "", "cat:mlu_.*|backend:cncl"},
-    {"an Enflame GCU", "read its work with Enflame's own tools", "", "cat:(gcu|GCU)_.*"},
+    {"an Ascend NPU", kMakersTools, "async_npu",
+     "process:Ascend Hardware|process:CANN|npu::*|aclnn*|Dequeue@*"},
+    {"an Intel Gaudi (HPU)", kMakersTools, "hpu_*", "memory:15|hpu::*"},
+    {"an MTIA", kMakersTools, "mtia_*", "memory:19|mtia::*"},
+    {"a Cambricon MLU", kMakersTools, "mlu_*", "backend:cncl"},
+    {"an Enflame GCU", kMakersTools, "gcu_*|GCU_*", ""},
     {"Apple's GPU (MPS)", "record it with torch.mps.profiler, for Xcode's Instruments", "",
-     "memory:13|aten::(_?mps_.*|.*_mps(_backward)?)|<built-in function _mps_deviceSynchronize>"},
+     "memory:13|aten::mps_*|aten::_mps_*|*_mps|*_mps_backward|*_mps_deviceSynchronize>"},
     {"an XLA device", "capture with torch_xla.debug.profiler, whose profiles xplainer reads", "",
-     "memory:9|backend:xla|xla::.*"},
-    {"a PrivateUse1 device", "read its work with its maker's tools", "",
-     "cat:privateuse1_.*|memory:20"},
-    {"an Intel GPU (XPU)", "", "XPU", "memory:12|backend:xccl|xccl:.*"},
-    {"a GPU", "", "CUDA",
-     "memory:(1|6)|backend:nccl|nccl:.*|aten::_?(cudnn|miopen)_(conv|batch_norm|rnn|ctc).*|"
-     "aten::_scaled_dot_product_(flash|efficient|cudnn)_attention(_backward)?|"
-     "aten::_(flash|efficient)_attention_(forward|backward)|triton_(poi|red|per|tem)_.*"},
-    {"an accelerator of unknown kind", "read its work with its maker's tools", "",
-     "cat:(glow_runtime|.*_(memcpy|memset))|backend:hccl|memory:(7|8|10|11|16|18)|"
-     "aten::(_copy_from(_and_resize)?|.*_overrideable(_backward)?)"},
+     "memory:9|backend:xla|xla::*"},
+    {"a PrivateUse1 device", kMakersTools, "privateuse1_*", "memory:20"},
+    kIntelGpu,
+    kCudaGpu,
+    {"an accelerator of unknown kind", kMakersTools, "glow_runtime|*_memcpy|*_memset",
+     "backend:hccl|memory:7|memory:8|memory:10|memory:11|memory:16|memory:18|aten::_copy_from*|"
+     "*_overrideable|*_overrideable_backward"},
 });
 
 // Ops that only the CPU has.
 constexpr std::string_view kCpuSigns =
-    "aten::(_?mkldnn_.*|.*_for_cpu(_backward)?|_slow_conv2d_.*|_nnpack_.*)|(mkldnn|mkl|onednn)::.*";
+    "aten::mkldnn_*|aten::_mkldnn_*|*_for_cpu|*_for_cpu_backward|aten::_slow_conv2d_*|"
+    "aten::_nnpack_*|mkldnn::*|mkl::*|onednn::*";
 
-class Signs {
- public:
+struct Signs {
   explicit Signs(const Trace& trace) {
     for (const SpanType& type : trace.types) {
       if (const std::string_view category = type.Arg("cat"); !category.empty())
-        categories_.insert("cat:" + TextOf(category));
+        categories.insert(TextOf(category));
       if (const auto device = IntegerOf(type.Arg("Device Type")))
-        texts_.insert(fmt::format("memory:{}", *device));
-      // Users name their annotations freely.
-      if (type.category != Category::kAnnotation || Contains(type.name, "ccl:"))
-        names_.insert(type.name);
+        texts.insert(fmt::format("memory:{}", *device));
+      // Users name their annotations and functions freely.
+      const bool free = type.category == Category::kAnnotation || type.category == Category::kFrame;
+      if (!free || MatchesAny(type.name, "*ccl:*|<built-in function _*")) texts.insert(type.name);
     }
-    for (const auto& [pid, name] : trace.process_names) texts_.insert("process:" + name);
-    texts_.insert("backend:" + TextOf(MemberOf(trace.Header("distributedInfo"), "backend")));
+    for (const auto& [pid, name] : trace.process_names) texts.insert("process:" + name);
+    texts.insert("backend:" + TextOf(MemberOf(trace.Header("distributedInfo"), "backend")));
   }
 
-  bool Show(std::string_view signs) const {
-    const RE2 pattern{std::string(signs)};
-    const auto fits = [&](std::string_view text) {
-      return RE2::FullMatch({text.data(), text.size()}, pattern);
-    };
-    return std::ranges::any_of(categories_, fits) || std::ranges::any_of(texts_, fits) ||
-           std::ranges::any_of(names_, fits);
+  static bool Any(const std::set<std::string>& among, std::string_view patterns) {
+    return std::ranges::any_of(among, [&](const auto& each) { return MatchesAny(each, patterns); });
   }
 
   // Null if there is no sign of any.
   const Accelerator* Find() const {
-    const auto* found = std::ranges::find_if(
-        kAccelerators, [&](const Accelerator& each) { return Show(each.signs); });
+    const auto* found = std::ranges::find_if(kAccelerators, [&](const Accelerator& each) {
+      return Any(categories, each.categories) || Any(texts, each.signs);
+    });
     return found == kAccelerators.end() ? nullptr : found;
   }
 
- private:
-  std::set<std::string> categories_;
-  std::set<std::string> texts_;
-  std::set<std::string_view> names_;
+  std::set<std::string> categories;
+  std::set<std::string> texts;
 };
 
 // What the times of the host's ops say of where they ran.
@@ -138,22 +140,16 @@ Behaviour BehaviourOf(const Trace& trace) {
           calls[kResolveConj] > calls[kResolveNeg] || 2 * long_calls[kProduct] > calls[kProduct]};
 }
 
-void ReportNoWork(std::string_view cause, std::string_view remedy, Trace& trace) {
+void ReportNoWork(const std::string& cause_and_remedy, Trace& trace) {
   trace.findings.Fail("no_device_data",
-                      fmt::format("{}; {}; --device CPU shows the host's own ops", cause, remedy));
+                      cause_and_remedy + "; --device CPU shows the host's own ops");
 }
 
-std::string RemedyOf(const Accelerator& accelerator) {
-  if (accelerator.activity.empty()) return std::string(accelerator.remedy);
-  return fmt::format("capture again with ProfilerActivity.{} among torch.profiler's activities",
-                     accelerator.activity);
-}
-
-void ReportNoWork(const Accelerator& accelerator, Trace& trace) {
-  ReportNoWork(fmt::format("the job ran on {}, whose work {}", accelerator.name,
-                           accelerator.activity.empty() ? "xplainer cannot read from this trace"
-                                                        : "was not traced"),
-               RemedyOf(accelerator), trace);
+std::string WhyUnread(const Accelerator& accelerator) {
+  return fmt::format(
+      "the job ran on {}, whose work {}; {}", accelerator.name,
+      accelerator.is_read ? "was not traced" : "xplainer cannot read from this trace",
+      accelerator.remedy);
 }
 
 bool HasProcess(const Trace& trace, std::string_view pid) {
@@ -171,39 +167,36 @@ void ReportUnwatchedGpu(bool computes, Trace& trace) {
   if (HasProcess(trace, kLegacyHostProcess) && !computes) {
     ReportNoWork(
         "PyTorch's legacy autograd profiler wrote this trace, which does not say on which device "
-        "its ops ran",
-        "capture again with torch.profiler.profile", trace);
+        "its ops ran; capture again with torch.profiler.profile",
+        trace);
   }
   // `run` states that the script had started none.
   if (std::ranges::any_of(trace.types, IsCall) || trace.Header("accelerators_in_use") == "0" ||
       ElementsOf(trace.Header("deviceProperties")).empty())
     return;
-  const std::string remedy = RemedyOf({.activity = HasIntelGpu(trace) ? "XPU" : "CUDA"});
+  const std::string remedy((HasIntelGpu(trace) ? kIntelGpu : kCudaGpu).remedy);
   trace.findings.Warn("gpu_not_traced",
                       "the machine has a GPU, but only the CPU was traced; if ops ran on the GPU, "
                       "their times here are those of their launches, so " +
                           remedy);
   if (!computes) {
-    ReportNoWork("the GPU was not traced, and nothing shows that the ops ran on the CPU", remedy,
+    ReportNoWork("the GPU was not traced, and nothing shows that the ops ran on the CPU; " + remedy,
                  trace);
   }
 }
 
 // Some back ends write their kernels as CUDA's are, and other work in ways of their own.
 void ReportUnreadWork(bool has_launches, Trace& trace) {
-  std::set<std::string> categories;
   for (const SpanType& type : trace.types) {
-    if (!type.Arg("cat").empty() && !(IsCall(type) && has_launches))
-      categories.insert(TextOf(type.Arg("cat")));
-  }
-  for (const std::string& category : categories) {
+    const std::string_view category = Unquoted(type.Arg("cat"));
+    if (category.empty() || (IsCall(type) && has_launches)) continue;
     for (const Accelerator& each : kAccelerators) {
-      if (!RE2::FullMatch("cat:" + category, std::string(each.signs))) continue;
+      if (!MatchesAny(category, each.categories)) continue;
       trace.findings.Fail(
           "unsupported_device",
           fmt::format("the job ran on {}, whose events of category {} xplainer does not "
                       "understand, so work may be missing; {}",
-                      each.name, category, each.remedy));
+                      each.name, TextOf(type.Arg("cat")), each.remedy));
       return;
     }
   }
@@ -222,23 +215,26 @@ void ReportUnreadAccelerator(Trace& trace) {
 
   const Signs signs(trace);
   const Accelerator* accelerator = signs.Find();
-  if (accelerator != nullptr && accelerator->activity.empty())
-    return ReportNoWork(*accelerator, trace);
-  if (has_launches && (HasIntelGpu(trace) || signs.Show("cat:xpu_.*"))) {
-    return ReportNoWork("the job launched work on an Intel GPU (XPU), but none was recorded",
-                        "check that Intel's tracer (PTI) loads, and capture again", trace);
+  if (accelerator != nullptr && !accelerator->is_read)
+    return ReportNoWork(WhyUnread(*accelerator), trace);
+  if (has_launches && (HasIntelGpu(trace) || Signs::Any(signs.categories, "xpu_*"))) {
+    return ReportNoWork(
+        "the job launched work on an Intel GPU (XPU), but none was recorded; "
+        "check that Intel's tracer (PTI) loads, and capture again",
+        trace);
   }
   // The launches speak for themselves.
   if (has_launches) return;
-  if (accelerator != nullptr) return ReportNoWork(*accelerator, trace);
+  if (accelerator != nullptr) return ReportNoWork(WhyUnread(*accelerator), trace);
   const Behaviour behaviour = BehaviourOf(trace);
-  ReportUnwatchedGpu(!behaviour.waits_for_device && (behaviour.computes || signs.Show(kCpuSigns)),
-                     trace);
+  ReportUnwatchedGpu(
+      !behaviour.waits_for_device && (behaviour.computes || Signs::Any(signs.texts, kCpuSigns)),
+      trace);
   if (behaviour.waits_for_device && !trace.findings.Has("no_device_data")) {
     ReportNoWork(
         "the host waits in .item() for an accelerator that was not traced, such as Apple's GPU "
-        "(MPS)",
-        "add its activity to torch.profiler's if it has one, or use its maker's tools", trace);
+        "(MPS); add its activity to torch.profiler's if it has one, or use its maker's tools",
+        trace);
   }
 }
 
@@ -250,8 +246,7 @@ void ReportPlainTrace(Trace& trace) {
         "PyTorch's legacy autograd profiler wrote this trace, whose GPU times are not those of "
         "kernels; capture again with torch.profiler.profile and ProfilerActivity.CUDA";
   } else if (const Accelerator* accelerator = Signs(trace).Find()) {
-    message = fmt::format("the job ran on {}, whose work xplainer cannot read from this trace; {}",
-                          accelerator->name, RemedyOf(*accelerator));
+    message = WhyUnread(*accelerator);
   }
   trace.findings.Fail("no_device_data", message);
 }

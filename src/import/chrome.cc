@@ -7,8 +7,11 @@
 
 #include "base/hash_map.h"
 #include "base/strings.h"
+#include "base/unicode.h"
 #include "import/accelerators.h"
 #include "import/json.h"
+#include "import/pytorch/planes.h"
+#include "import/read_trace.h"
 #include "import/repairs.h"
 #include "import/space_writer.h"
 #include "profile/plane.h"
@@ -204,15 +207,41 @@ class ChromePlanes {
   std::map<std::string, Plane> planes_;
 };
 
+bool IsUtf16(std::string_view bytes) {
+  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+}
+
 }  // namespace
 
-void WriteChromeProfile(Trace& trace, const std::string& host, const File& file,
-                        const std::stop_token& stop) {
+bool IsChromeTrace(std::string_view head) {
+  std::string narrowed;
+  if (IsUtf16(head)) {
+    std::erase(narrowed.assign(head.substr(2)), '\0');
+    head = narrowed;
+  }
+  head.remove_prefix(std::min(head.find_first_not_of("\xef\xbb\xbf \t\r\n"), head.size()));
+  if (head.starts_with('[')) return Contains(head, "\"ph\"") && Contains(head, "\"ts\"");
+  // Before the events, Kineto lists every process group, which can take megabytes.
+  return head.starts_with('{') &&
+         (Contains(head, "\"traceEvents\"") ||
+          (Contains(head, "\"schemaVersion\"") && Contains(head, "\"deviceProperties\"")));
+}
+
+void ConvertChromeTrace(const Source& source, const ImportOptions& options, const File& xspace) {
+  std::optional<Source> narrowed;
+  if (IsUtf16(source.bytes())) {
+    narrowed.emplace(source.name(), std::make_shared<const std::string>(
+                                        DecodeText(source.bytes(), source.name())));
+  }
+  Trace trace = ReadTrace(narrowed ? *narrowed : source, options.salvage, options.stop);
+  trace.fingerprint = FingerprintOf(source.bytes());
+  if (pytorch::IsKineto(trace))
+    return pytorch::WriteProfile(trace, options.stem, xspace, options.stop);
   const Dialect dialect = DialectOf(trace);
   ReportLacks(dialect, trace);
   SettleDurations(trace, /*has_ops=*/dialect != Dialect::kPlain);
   if (dialect != Dialect::kPlain) DropRepeatedEvents(trace);
-  WriteSpace(trace, {host, ChromePlanes(trace, dialect).Make(), ClockOf(trace)}, file, stop);
+  WriteSpace(trace, options.stem, ChromePlanes(trace, dialect).Make(), xspace, options.stop);
 }
 
 }  // namespace xplainer::imports

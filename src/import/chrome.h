@@ -1,15 +1,11 @@
 #pragma once
 
-#include <stop_token>
-#include <string>
+#include "import/formats.h"
 
-#include "base/file.h"
-#include "import/trace.h"
-
+// Chrome's JSON: the PyTorch profiler's, JAX's, TensorFlow's, or one of plain events.
 namespace xplainer::imports {
 
-// Writes the profile of any trace but Kineto's: JAX's, TensorFlow's, or one of plain events.
-void WriteChromeProfile(Trace& trace, const std::string& host, const File& file,
-                        const std::stop_token& stop);
+bool IsChromeTrace(std::string_view head);
+void ConvertChromeTrace(const Source& source, const ImportOptions& options, const File& xspace);
 
 }  // namespace xplainer::imports

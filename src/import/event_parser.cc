@@ -78,7 +78,9 @@ enum class ArgUse : std::uint8_t {
   // It describes the op, so it repeats with every step.
   kOfType,
   kLink,
-  // The profiler's own numbering, which only serves to tell an event from a repeat of it.
+  // The number of an op, which its launches repeat.
+  kOpId,
+  // The profiler's other numbering, which only serves to tell an event from a repeat of it.
   kSerial,
   // The order and nesting of events say it again.
   kDropped,
@@ -86,8 +88,8 @@ enum class ArgUse : std::uint8_t {
 
 const WordTable<ArgUse> kArgUses = {
     {ArgUse::kLink, {"correlation", "Sequence number"}},
-    {ArgUse::kSerial,
-     {"External id", "external id", "Ev Idx", "Profiler Event Index", "Python id"}},
+    {ArgUse::kOpId, {"External id", "external id"}},
+    {ArgUse::kSerial, {"Ev Idx", "Profiler Event Index", "Python id"}},
     {ArgUse::kDropped,
      {"external ts", "Python parent id", "Python module id", "Record function id", "Trace name",
       "Trace iteration"}},
@@ -187,14 +189,14 @@ std::string_view WithoutAddress(std::string_view name) {
   return name.starts_with("<built-in method") ? name.substr(0, name.rfind(" at 0x")) : name;
 }
 
-// The last two digits, or some other small number.
+// The last three digits, or some other small number.
 unsigned EndOfNumber(std::string_view value) {
   value = Unquoted(value);
   if (value.ends_with(".0")) value.remove_suffix(2);
   const auto digit = [&](std::size_t back) {
     return value.size() < back ? 0U : static_cast<unsigned>(value[value.size() - back]) & 0xf;
   };
-  return 10 * digit(2) + digit(1);
+  return 100 * digit(3) + 10 * digit(2) + digit(1);
 }
 
 bool IsMissing(std::string_view value) { return value.empty() || value == "null"; }
@@ -228,6 +230,7 @@ struct EventParser::Members {
   std::array<std::string_view, static_cast<std::size_t>(EventKey::kArgs)> values;
   std::int64_t link = kNoLink;
   std::uint8_t serial = 0;
+  std::uint8_t op_id = 0;
 
   std::string_view operator[](EventKey key) const {
     return Unquoted(values[static_cast<std::size_t>(key)]);
@@ -335,14 +338,15 @@ void EventParser::AddEvent(const Members& members, char phase, Piece& piece) {
     pid = IdOnDevice(pid, "device");
     tid = IdOnDevice(tid, "stream");
   }
-  const bool needs_place = kind == LineKind::kStream || (!async && category >= Category::kFrame &&
-                                                         category <= Category::kDriver);
+  const bool nests = !async && category >= Category::kFrame && category <= Category::kDriver;
+  const bool needs_place = kind == LineKind::kStream || nests;
+  const bool by_op_id = members.op_id != 0 && (nests || members.serial == 0);
   piece.unplaced += needs_place && (IsMissing(pid) || IsMissing(tid)) ? 1 : 0;
   Interned* line = LineOf(kind, pid, tid);
   if (!own_args_.empty()) AddStats(piece);
   piece.events.push_back({*start_ns, phase == 'X' && !lasts ? Span::kNoDuration : *duration_ns,
                           link, type, line, static_cast<std::uint32_t>(piece.stats.size()), phase,
-                          members.serial});
+                          by_op_id ? members.op_id : members.serial});
 }
 
 [[gnu::always_inline]] inline void EventParser::ParseArgs(JsonCursor& json, Members& members) {
@@ -350,7 +354,9 @@ void EventParser::AddEvent(const Members& members, char phase, Piece& piece) {
     const std::string_view value = json.Value(JsonCursor::Within::kObject, 2);
     const ArgUse use = kArgUses[name];
     if (use == ArgUse::kDropped) return;
-    if (use == ArgUse::kSerial) {
+    if (use == ArgUse::kOpId) {
+      members.op_id = value == "0" ? 0 : static_cast<std::uint8_t>(EndOfNumber(value) % 255 + 1);
+    } else if (use == ArgUse::kSerial) {
       members.serial = static_cast<std::uint8_t>((members.serial + EndOfNumber(value)) % 255 + 1);
     } else if (use == ArgUse::kLink) {
       members.link = IntegerOf(value).value_or(kNoLink);

@@ -29,14 +29,19 @@ std::size_t PlaceOf(std::string_view key, std::string_view text, std::size_t fro
                           : static_cast<std::size_t>(static_cast<const char*>(found) - text.data());
 }
 
-// The bare value of the first member of this name, which `key` has in quotes.
+// The bare value of the member whose `key`, with its quotes, `text` starts with.
+std::string_view ValueAt(std::string_view text, std::string_view key) {
+  const auto* first = std::find_if(text.begin() + key.size(), text.end(), [](char c) {
+    return c != ':' && c != '"' && !JsonCursor::IsSpace(c);
+  });
+  const auto* last = std::find_if(
+      first, text.end(), [](char c) { return c == ',' || c == '}' || c == '"' || c == '\n'; });
+  return last == text.end() ? std::string_view() : Trim({first, last});
+}
+
 std::string_view ValueAfter(std::string_view text, std::string_view key) {
   const std::size_t at = PlaceOf(key, text);
-  if (at == std::string_view::npos) return {};
-  text = text.substr(at + key.size(), kNearBytes);
-  text.remove_prefix(std::min(text.find_first_not_of(": \t\r\n\""), text.size()));
-  const std::size_t end = text.find_first_of(",}\"\r\n");
-  return end == std::string_view::npos ? std::string_view() : Trim(text.substr(0, end));
+  return at == text.npos ? std::string_view() : ValueAt(text.substr(at, kNearBytes), key);
 }
 
 template <class Visit>
@@ -61,7 +66,7 @@ using StartAndEnd = std::pair<std::int64_t, std::int64_t>;
 
 void AddEventTimes(std::string_view text, std::vector<StartAndEnd>& times_ns) {
   ForEachPlaceOf("\"ts\"", text, [&](std::string_view rest) {
-    const std::optional<std::int64_t> start_ns = NanosecondsOf(ValueAfter(rest, "\"ts\""));
+    const std::optional<std::int64_t> start_ns = NanosecondsOf(ValueAt(rest, "\"ts\""));
     // Kineto writes 0 for a time that it lacks.
     if (!start_ns || *start_ns <= 0) return;
     const std::string_view event = rest.substr(0, rest.find('}') + 1);
@@ -89,25 +94,28 @@ void GlanceAtTimes(std::vector<StartAndEnd> times_ns, TraceGlance& glance) {
 }  // namespace
 
 TraceGlance GlanceAtTrace(std::string_view head, std::string_view tail) {
-  static const RE2 kineto_event(
-      R"re("cat":\s*"(?i:cpu_op|operator|kernel|cuda_runtime|user_annotation|python_function)")re",
-      RE2::Latin1);
+  const auto has_kineto_event = [](std::string_view text) {
+    static const RE2 event(
+        R"re("cat":\s*"(?i:cpu_op|operator|kernel|cuda_runtime|user_annotation|python_function)")re",
+        RE2::Latin1);
+    return RE2::PartialMatch(text, event);
+  };
   TraceGlance glance;
   std::vector<StartAndEnd> times_ns;
   for (const std::string_view text : {head, tail}) {
     GlanceAtHeader(text, glance);
     AddEventTimes(text, times_ns);
-    glance.of_pytorch = glance.of_pytorch || glance.rank || Contains(text, "\"schemaVersion\"") ||
-                        RE2::PartialMatch(text, kineto_event);
+    glance.of_profiler = glance.of_profiler || glance.rank || Contains(text, "\"schemaVersion\"") ||
+                         has_kineto_event(text);
   }
-  glance.of_xspace = !glance.of_pytorch && Contains(head, "\"highres-ticks\"");
+  glance.of_xspace = !glance.of_profiler && Contains(head, "\"highres-ticks\"");
   glance.exported =
-      glance.of_xspace ||
-      (!glance.of_pytorch && ValueAfter(head.substr(0, kNearBytes), "\"displayTimeUnit\"") == "ns");
+      glance.of_xspace || (!glance.of_profiler &&
+                           ValueAfter(head.substr(0, kNearBytes), "\"displayTimeUnit\"") == "ns");
   GlanceAtTimes(std::move(times_ns), glance);
   constexpr std::string_view kStep = "\"ProfilerStep#";
   ForEachPlaceOf(kStep, head, [&](std::string_view rest) {
-    const std::optional<std::int64_t> step = IntegerOf(ValueAfter(rest, kStep));
+    const std::optional<std::int64_t> step = IntegerOf(ValueAt(rest, kStep));
     if (step && (!glance.first_step || step < glance.first_step)) glance.first_step = step;
   });
   return glance;
@@ -118,7 +126,7 @@ Collectives CollectivesIn(std::string_view text) {
   Collectives found;
   ForEachPlaceOf(kKey, text, [&](std::string_view rest) {
     const std::string_view args = rest.substr(0, rest.find('}') + 1);
-    std::string collective(kernels::CollectiveKindIn(ValueAfter(args, kKey)));
+    std::string collective(kernels::CollectiveKindIn(ValueAt(rest, kKey)));
     // Only some ranks of a group take part in a send.
     if (collective.empty() || collective == "send-recv") return;
     // In the other kinds, the ranks' amounts may differ.
@@ -135,26 +143,19 @@ bool MentionsCollectives(std::string_view text) {
   return RE2::PartialMatch(text, sign);
 }
 
-std::string CollectiveNamed(std::string_view name) {
-  // A TPU names an op by its whole instruction, whose operands may be collectives.
-  name = name.substr(0, name.find(" = "));
-  static const RE2 op(
-      R"(^%?(all[-_]reduce|all[-_]gather|all[-_]to[-_]all|reduce[-_]scatter|collective[-_]permute|)"
-      R"(psum|ppermute|Collective[A-Z][a-z]+))",
-      RE2::Latin1);
-  if (std::string kind; RE2::PartialMatch(name, op, &kind)) return kind;
-  const std::string_view kind = kernels::CollectiveOf(name);
-  return std::string(kind == kernels::kUnknownCollective ? "" : kind);
+std::optional<std::int64_t> WallClockNs(std::int64_t base_ns, std::int64_t time_ns) {
+  constexpr std::int64_t kYear2001Ns = 1'000'000'000'000'000'000;
+  return Sum{base_ns} + time_ns >= kYear2001Ns ? Narrow(Sum{base_ns} + time_ns) : std::nullopt;
 }
 
 bool ReachesEvents(std::string_view head) {
-  const std::size_t at = head.find(kEventsKey);
+  const std::size_t at = PlaceOf(kEventsKey, head);
   return at != std::string_view::npos && head.size() - at >= kFirstEventsBytes;
 }
 
 std::int64_t FingerprintOf(std::string_view head) {
   constexpr std::size_t kLongestHeaderBytes = std::size_t{128} << 10;
-  const std::size_t at = head.substr(0, kLongestHeaderBytes).find(kEventsKey);
+  const std::size_t at = PlaceOf(kEventsKey, head.substr(0, kLongestHeaderBytes));
   const std::uint64_t hash =
       LastingHash(head.substr(0, (at == head.npos ? 0 : at) + kFirstEventsBytes));
   return static_cast<std::int64_t>(hash >> 1);

@@ -18,7 +18,8 @@ inline constexpr std::string_view kFingerprintStat = "xplainer_source";
 using Collectives = std::map<std::string, std::set<std::string>>;
 
 struct TraceGlance {
-  bool of_pytorch = false;
+  // A framework's profiler wrote it, for one process, and it ends with the capture.
+  bool of_profiler = false;
   // It was made of a profile.
   bool exported = false;
   // JAX's or TensorFlow's, which is made of the XSpace of one host.
@@ -42,8 +43,8 @@ Collectives CollectivesIn(std::string_view text);
 // Whether it has any sign of them. Gloo and older versions of PyTorch state only their names.
 bool MentionsCollectives(std::string_view text);
 
-// The kind of collective that an XLA op or a kernel of this name is, or nothing.
-std::string CollectiveNamed(std::string_view name);
+// Since the epoch, for a time that counts from `base_ns`. Nothing if that is no wall clock.
+std::optional<std::int64_t> WallClockNs(std::int64_t base_ns, std::int64_t time_ns);
 
 // Whether `head` reaches far enough into the events for the functions here.
 bool ReachesEvents(std::string_view head);

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "import/formats.h"
 #include "import/glance.h"
-#include "import/import.h"
 #include "profile/space.h"
 #include "xplainer/error.h"
 

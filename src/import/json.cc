@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "base/strings.h"
 #include "base/time.h"
@@ -52,36 +53,11 @@ std::optional<std::string> Unescaped(std::string_view text) {
   }
 }
 
-// Any number with an exponent, a sign or many digits.
+// Any number with an exponent or a sign. A long double holds 64 bits, so every nanosecond.
 std::optional<std::int64_t> UnusualNanoseconds(std::string_view text) {
-  constexpr int kMostDigits = 30;
-  const bool negative = text.starts_with('-');
-  text.remove_prefix(negative ? 1 : 0);
-  const std::size_t mark = text.find_first_of("eE");
-  std::int64_t exponent = 3;
-  if (mark != std::string_view::npos) {
-    const auto stated =
-        ParseNumber<int>(text.substr(mark + (text.substr(mark + 1).starts_with('+') ? 2 : 1)));
-    if (!stated) return std::nullopt;
-    exponent += *stated;
-  }
-  Sum value = 0;
-  int digits = 0;
-  bool fraction = false;
-  bool any = false;
-  for (const char c : text.substr(0, mark)) {
-    if (c == '.' && !std::exchange(fraction, true)) continue;
-    if (!JsonCursor::IsDigit(c)) return std::nullopt;
-    any = true;
-    const bool kept = digits < kMostDigits;
-    if (kept) value = value * 10 + (c - '0');
-    digits += value > 0 ? 1 : 0;
-    exponent += (kept ? 0 : 1) - (fraction ? 1 : 0);
-  }
-  if (!any) return std::nullopt;
-  for (; exponent > 0 && value != 0 && value <= kMaxPs; --exponent) value *= 10;
-  for (; exponent < 0 && value != 0; ++exponent) value = (value + (exponent == -1 ? 5 : 0)) / 10;
-  return Narrow(negative ? -value : value);
+  const std::optional<long double> us = ParseNumber<long double>(text);
+  if (!us || !(std::abs(*us) * 1000 < static_cast<long double>(kMaxPs))) return std::nullopt;
+  return std::llround(*us * 1000);
 }
 
 std::string Padded(std::string_view text) { return std::string(text).append(kJsonPadding, '\0'); }
@@ -167,18 +143,21 @@ std::optional<std::int64_t> NanosecondsOf(std::string_view value) {
   const std::string_view text = Unquoted(value);
   std::uint64_t digits = 0;
   std::size_t at = 0;
-  const auto take_digits = [&] {
+  const auto take_digits = [&](std::size_t most) {
     const std::size_t first = at;
-    for (; at < text.size() && JsonCursor::IsDigit(text[at]); ++at)
+    for (most = std::min(text.size(), at + most); at < most && JsonCursor::IsDigit(text[at]); ++at)
       digits = digits * 10 + static_cast<std::uint64_t>(text[at] - '0');
     return at - first;
   };
-  const std::size_t whole = take_digits();
-  at += at < text.size() && text[at] == '.' ? 1 : 0;
-  const std::size_t decimals = take_digits();
-  if (at != text.size() || whole == 0 || whole > kMostWholeDigits || decimals >= kScale.size())
+  const std::size_t whole = take_digits(kMostWholeDigits);
+  const bool has_point = at < text.size() && text[at] == '.';
+  at += has_point ? 1 : 0;
+  const std::size_t decimals = take_digits(has_point ? kScale.size() - 1 : 0);
+  const std::string_view rest = text.substr(at);
+  if (whole == 0 ||
+      (!rest.empty() && (!has_point || !std::ranges::all_of(rest, JsonCursor::IsDigit))))
     return UnusualNanoseconds(text);
-  return Narrow(Sum{digits} * kScale[decimals]);
+  return Narrow(Sum{digits} * kScale[decimals] + (!rest.empty() && rest[0] >= '5' ? 1 : 0));
 }
 
 std::vector<std::string> ElementsOf(std::string_view array) {

@@ -156,11 +156,36 @@ std::uint64_t WritePlane(const Trace& trace, std::int64_t origin_ns, const Plane
   return offset + size;
 }
 
-PlaneDraft EnvironmentPlane(const Trace& trace, const SpaceDraft& space) {
+// Picoseconds since 1970 overflow 64 bits, so a profile counts from its own start.
+struct Clock {
+  // What the trace's own clock read then.
+  std::int64_t origin_ns = 0;
+  // Since the epoch, where the trace says.
+  std::optional<std::int64_t> capture_start_ns;
+  std::optional<std::int64_t> capture_stop_ns;
+};
+
+Clock ClockOf(const Trace& trace) {
+  std::int64_t first_ns = INT64_MAX;
+  std::int64_t last_ns = INT64_MIN;
+  for (const TraceLine& line : trace.lines) {
+    if (!line.spans.empty()) first_ns = std::min(first_ns, line.spans[0].start_ns);
+    for (const Span& span : line.spans) last_ns = std::max(last_ns, span.end_ns());
+  }
+  if (first_ns > last_ns) return {};
+  const std::int64_t base_ns = IntegerOf(trace.Header("baseTimeNanoseconds")).value_or(0);
+  if (const std::optional<std::int64_t> start_ns = WallClockNs(base_ns, first_ns))
+    return {first_ns, start_ns, Narrow(Sum{base_ns} + last_ns)};
+  // Small times already count from the capture's start.
+  constexpr std::int64_t kDayNs = 86'400'000'000'000;
+  return {first_ns >= 0 && first_ns < kDayNs ? 0 : first_ns};
+}
+
+PlaneDraft EnvironmentPlane(const Trace& trace, const Clock& clock) {
   PlaneDraft plane(trace, "Task Environment");
   PlaneDraft::Stats stats(plane);
-  stats.Integer("profile_start_time", space.clock.capture_start_ns);
-  stats.Integer("profile_stop_time", space.clock.capture_stop_ns);
+  stats.Integer("profile_start_time", clock.capture_start_ns);
+  stats.Integer("profile_stop_time", clock.capture_stop_ns);
   stats.Integer(kFingerprintStat, trace.fingerprint);
   for (const Finding& finding : trace.findings.list()) {
     stats.Text(profile::kFindingStat, fmt::format("{} {} {}", SeverityName(finding.severity),
@@ -242,16 +267,17 @@ std::string PlaneDraft::Dictionaries() const {
   return fields.append(stats_);
 }
 
-void WriteSpace(const Trace& trace, SpaceDraft space, const File& file,
-                const std::stop_token& stop) {
-  space.planes.push_back(EnvironmentPlane(trace, space));
+void WriteSpace(const Trace& trace, std::string_view host, std::vector<PlaneDraft> planes,
+                const File& file, const std::stop_token& stop) {
+  const Clock clock = ClockOf(trace);
+  planes.push_back(EnvironmentPlane(trace, clock));
   std::uint64_t offset = 0;
   std::int64_t id = 0;
-  for (const PlaneDraft& plane : space.planes)
-    offset = WritePlane(trace, space.clock.origin_ns, plane, id++, file, offset, stop);
-  std::string host;
-  wire::AppendBytes(4, space.host, host);
-  file.WriteAt(offset, host);
+  for (const PlaneDraft& plane : planes)
+    offset = WritePlane(trace, clock.origin_ns, plane, id++, file, offset, stop);
+  std::string hostname;
+  wire::AppendBytes(4, host, hostname);
+  file.WriteAt(offset, hostname);
 }
 
 }  // namespace xplainer::imports

@@ -12,7 +12,6 @@
 
 #include "base/file.h"
 #include "base/string_pool.h"
-#include "import/clock.h"
 #include "import/trace.h"
 
 namespace xplainer::imports {
@@ -92,14 +91,8 @@ class PlaneDraft {
   std::string stats_;
 };
 
-struct SpaceDraft {
-  std::string host;
-  std::vector<PlaneDraft> planes;
-  Clock clock;
-};
-
 // Writes on all threads, with the trace's findings.
-void WriteSpace(const Trace& trace, SpaceDraft space, const File& file,
-                const std::stop_token& stop);
+void WriteSpace(const Trace& trace, std::string_view host, std::vector<PlaneDraft> planes,
+                const File& file, const std::stop_token& stop);
 
 }  // namespace xplainer::imports

@@ -54,7 +54,7 @@ struct Span {
 
   std::int64_t start_ns;
   std::int64_t duration_ns : 56;
-  // Differs between neighbours that the profiler numbered; 0 if it did not.
+  // Differs between neighbours that the profiler numbered; 0 if it did not. A launch has its op's.
   std::uint64_t serial : 8;
   // A launch's or a kernel's correlation, or an op's sequence number.
   std::int64_t link;

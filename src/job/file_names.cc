@@ -10,6 +10,7 @@
 
 #include "base/strings.h"
 #include "base/time.h"
+#include "base/wildcards.h"
 #include "job/profile_file.h"
 
 namespace xplainer::profile {
@@ -19,6 +20,15 @@ namespace fs = std::filesystem;
 
 // Deep enough for LOGS/EXPERIMENT/train/plugins/profile/RUN.
 constexpr int kDeepestRun = 6;
+
+std::pair<const imports::Format*, std::string_view> FormatAndEnding(std::string_view name) {
+  for (const imports::Format& format : imports::Formats()) {
+    for (const std::string_view ending : Split(format.endings, '|')) {
+      if (name.ends_with(ending) && name != ending) return {&format, ending};
+    }
+  }
+  return {};
+}
 
 struct FolderEntries {
   std::vector<fs::path> files;
@@ -70,9 +80,9 @@ void AddProfiles(const fs::path& folder, const std::vector<fs::path>& files, Lis
     for (const fs::path& file : files) xspaces.insert(WithoutCompression(file));
   }
   for (const fs::path& file : files) {
-    if (IsNamedAsXSpace(file) || (IsNamedAsJson(file) && !xspaces.contains(XSpaceBeside(file))))
+    if (FormatNamed(file) != nullptr && !xspaces.contains(XSpaceBeside(file)))
       listing.files.push_back(file);
-    if (file.extension() == ".tmp" && IsNamedAsJson(file.stem()))
+    if (file.extension() == ".tmp" && IsNamedAsImported(file.stem()))
       listing.unfinished.push_back(file);
   }
 }
@@ -107,19 +117,28 @@ fs::path WithoutCompression(const fs::path& file) {
 std::string Stem(const std::string& path) {
   if (path == "-") return "stdin";
   const std::string name = WithoutCompression(fs::path(path).filename());
-  for (const std::string_view ending : {".xplane.pb", ".pt.trace.json", ".trace.json"}) {
-    if (name.ends_with(ending) && name != ending)
-      return name.substr(0, name.size() - ending.size());
-  }
-  return fs::path(name).stem().string();
+  const std::string_view ending = FormatAndEnding(name).second;
+  return ending.empty() ? fs::path(name).stem().string()
+                        : name.substr(0, name.size() - ending.size());
 }
 
-bool IsNamedAsJson(const fs::path& file) {
-  return WithoutCompression(file).native().ends_with(".json");
+const imports::Format* FormatNamed(const fs::path& file) {
+  return FormatAndEnding(WithoutCompression(file).native()).first;
+}
+
+bool IsNamedAsImported(const fs::path& file) {
+  const imports::Format* format = FormatNamed(file);
+  return format != nullptr && format->convert != nullptr;
 }
 
 bool IsNamedAsXSpace(const fs::path& file) {
-  return WithoutCompression(file).native().ends_with(".xplane.pb");
+  const imports::Format* format = FormatNamed(file);
+  return format != nullptr && format->convert == nullptr;
+}
+
+bool IsNamedAsProfile(const fs::path& file) {
+  const imports::Format* format = FormatNamed(file);
+  return format != nullptr && MatchesAny(WithoutCompression(file).native(), format->own_names);
 }
 
 fs::path XSpaceBeside(const fs::path& trace) {
@@ -138,7 +157,7 @@ std::string NamePattern(const fs::path& path) {
 bool IsNamedAsTrace(const fs::path& file, const std::set<std::string>& patterns) {
   static const RE2 rank(R"((?i)rank[-_]?#\.json)");
   const std::string pattern = NamePattern(file);
-  return Contains(pattern, "trace.json") || patterns.contains(pattern) ||
+  return IsNamedAsProfile(file) || patterns.contains(pattern) ||
          (!patterns.empty() && RE2::FullMatch(pattern, rank));
 }
 

@@ -7,12 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "import/formats.h"
+
 // What the names of files and folders say, and which of them may hold profiles.
 namespace xplainer::profile {
 
 // A file's name without the endings that profiles have: "host" for "logs/host.xplane.pb.gz".
 std::string Stem(const std::string& path);
-bool IsNamedAsJson(const std::filesystem::path& file);
+// The format that files with its ending may have, or null.
+const imports::Format* FormatNamed(const std::filesystem::path& file);
+// Whether its name promises a profile, as just any JSON's does not.
+bool IsNamedAsProfile(const std::filesystem::path& file);
+bool IsNamedAsImported(const std::filesystem::path& file);
 bool IsNamedAsXSpace(const std::filesystem::path& file);
 // For JAX's or TensorFlow's trace, the name that its XSpace would have, without compression.
 // Empty for another name.
@@ -44,7 +50,7 @@ struct Listing {
   std::vector<std::filesystem::path> unfinished;
 };
 
-// The files in and under a folder whose names are those of profiles or of JSON.
+// The files in and under a folder whose names are those of some format.
 Listing ListProfiles(const std::filesystem::path& folder);
 
 // The files directly in a folder that have this ending, compressed or not.

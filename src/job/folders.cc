@@ -26,8 +26,7 @@ bool IsFolder(const Input& input) {
 }
 
 bool CanIdentify(const Input& file) {
-  return !file.bytes && !file.held && (IsNamedAsJson(file.path) || IsNamedAsXSpace(file.path)) &&
-         CanReopen(file);
+  return !file.bytes && !file.held && FormatNamed(file.path) != nullptr && CanReopen(file);
 }
 
 // Renamed profiles; failing those, files whose refusal will say what they are.
@@ -331,6 +330,15 @@ NeededFiles FilesNeeded(const std::string& folder, const std::optional<std::stri
     if (file.wanted_whole) needed.unclear.push_back(file.path.string());
   }
   return needed;
+}
+
+bool HoldsProfile(const Input& input) {
+  if (!IsFolder(input)) return input.held || !CanReopen(input) || FormatOfFile(input) != nullptr;
+  const auto is_profile = [](const fs::path& file) {
+    return IsNamedAsProfile(file) || FormatOfFile({file.string()}) != nullptr;
+  };
+  return std::ranges::any_of(ListProfiles(input.path).files, is_profile) ||
+         std::ranges::any_of(FilesEndingIn(input.path, ".pb"), is_profile);
 }
 
 bool CanReopen(const Input& file) {

@@ -52,6 +52,9 @@ struct NeededFiles {
 NeededFiles FilesNeeded(const std::string& folder, const std::optional<std::string>& run,
                         bool each_run);
 
+// By the starts of its files. What cannot be looked at, such as a pipe, is taken for one.
+bool HoldsProfile(const Input& input);
+
 // False for a pipe.
 bool CanReopen(const Input& file);
 

@@ -15,8 +15,7 @@
 #include "base/source.h"
 #include "base/strings.h"
 #include "base/time.h"
-#include "import/clock.h"
-#include "import/import.h"
+#include "import/formats.h"
 #include "job/file_names.h"
 #include "job/same_job.h"
 #include "job/space_glance.h"
@@ -80,7 +79,7 @@ std::optional<std::string> TailOf(std::string_view stored, const std::stop_token
 
 // For UTF-16. What is looked for is ASCII.
 std::string WithoutZeros(std::string text) {
-  std::erase(text, '\0');
+  if (text.find('\0') != std::string::npos) std::erase(text, '\0');
   return text;
 }
 
@@ -109,27 +108,29 @@ bool IsStub(std::string_view head) {
 void GlanceAtTraceFile(std::string_view stored, bool to_the_end, const std::stop_token& stop,
                        Glanced& glanced) {
   std::string head = StartOf(stored, kShortPackedBytes, kShortTextBytes);
-  if (!imports::ReachesEvents(head)) head = LongStartOf(stored);
-  if (!imports::IsTrace(head)) {
+  const bool packed = DetectCompression(stored) != Compression::kNone;
+  const bool whole = !packed && head.size() == stored.size();
+  if (!whole && !imports::ReachesEvents(head)) head = LongStartOf(stored);
+  const imports::Format& format = *FormatNamed(glanced.file.path);
+  if (!format.recognises(head)) {
     glanced.file.failed = IsStub(head);
     return;
   }
   glanced.is_profile = true;
   glanced.file.fingerprint = imports::FingerprintOf(head);
   head = WithoutZeros(std::move(head));
-  glanced.trace = imports::GlanceAtTrace(head, "");
-  const bool packed = DetectCompression(stored) != Compression::kNone;
+  if (packed) glanced.trace = format.glance(head, "");
   const bool lacks = !glanced.trace.rank || !StatesWallClock(glanced.trace);
   std::optional<std::string> tail;
   if (!packed || to_the_end || (lacks && stored.size() <= kLongPackedBytes)) {
-    tail = TailOf(stored, stop);
+    tail = whole ? "" : TailOf(stored, stop);
     glanced.file.wanted_whole = !tail;
   }
-  if (tail) glanced.trace = imports::GlanceAtTrace(head, WithoutZeros(*tail));
-  glanced.tail_unseen = !tail && glanced.trace.of_pytorch;
+  if (tail) glanced.trace = format.glance(head, WithoutZeros(*tail));
+  glanced.tail_unseen = !tail && glanced.trace.of_profiler;
   glanced.file.member =
       glanced.trace.of_xspace ? ProfileFile::Member::kHost : ProfileFile::Member::kOnlyProcess;
-  if (glanced.trace.of_pytorch) return;
+  if (glanced.trace.of_profiler) return;
   glanced.file.origin = glanced.trace.exported && !StatesWallClock(glanced.trace)
                             ? ProfileFile::Origin::kExported
                             : ProfileFile::Origin::kOtherTracer;
@@ -147,14 +148,15 @@ void GlanceAtPackedSpace(std::string_view stored, bool to_the_end, const std::st
 
 Glanced GlanceAt(const fs::path& path, bool to_the_end, const std::stop_token& stop) {
   CheckStop(stop);
-  Glanced glanced{{.path = path, .is_trace = IsNamedAsJson(path), .modified_ns = ModifiedNs(path)}};
+  Glanced glanced{
+      {.path = path, .is_trace = IsNamedAsImported(path), .modified_ns = ModifiedNs(path)}};
   ProfileFile& file = glanced.file;
   file.written_ns = WrittenNs(path, file.modified_ns);
   const std::unique_ptr<const Source> source = OpenToGlance(path);
   const std::string_view stored = source ? source->bytes() : "";
   if (file.is_trace) {
     // One that is named as a trace must be refused later, and not passed over.
-    glanced.is_profile = Contains(path.filename().string(), "trace.json");
+    glanced.is_profile = IsNamedAsProfile(path);
     file.member = ProfileFile::Member::kOnlyProcess;
     GlanceAtTraceFile(stored, to_the_end, stop, glanced);
   } else if (DetectCompression(stored) == Compression::kNone) {
@@ -271,7 +273,7 @@ void KeepFailedTraces(std::vector<Glanced>& all) {
   if (std::ranges::none_of(all, is_stub)) return;
   std::set<std::string> patterns;
   for (const Glanced& each : all) {
-    if (each.trace.of_pytorch) patterns.insert(NamePattern(each.file.path));
+    if (each.trace.of_profiler) patterns.insert(NamePattern(each.file.path));
   }
   for (Glanced& each : all) {
     if (is_stub(each)) each.is_profile = IsNamedAsTrace(each.file.path, patterns);
@@ -312,9 +314,9 @@ void TakeFromTrace(const Glanced& glanced, ProfileFile& file) {
   file.first_step = trace.first_step;
   if (!trace.first_ns) return;
   const Sum base_ns = trace.base_ns.value_or(0);
-  (StatesWallClock(trace) ? file.time : file.own_time) = {ClampInstant(base_ns + *trace.first_ns),
-                                                          ClampInstant(base_ns + trace.last_ns),
-                                                          trace.of_pytorch && !glanced.tail_unseen};
+  (StatesWallClock(trace) ? file.time : file.own_time) = {
+      ClampInstant(base_ns + *trace.first_ns), ClampInstant(base_ns + trace.last_ns),
+      trace.of_profiler && !glanced.tail_unseen};
 }
 
 // Where the file itself has no rank.
@@ -354,6 +356,13 @@ std::vector<ProfileFile> Identify(const std::vector<fs::path>& paths, const std:
     files.push_back(std::move(each.file));
   }
   return files;
+}
+
+const imports::Format* FormatOfFile(const Input& file) {
+  const std::unique_ptr<const Source> source = file.bytes ? nullptr : OpenToGlance(file.path);
+  return imports::FormatOf(LongStartOf(file.bytes ? std::string_view(*file.bytes)
+                                       : source   ? source->bytes()
+                                                  : ""));
 }
 
 const imports::Collectives& CollectivesOf(const ProfileFile& file) {
@@ -398,7 +407,7 @@ bool HaveSameBytes(const ProfileFile& a, const ProfileFile& b) {
 
 std::pair<std::size_t, std::size_t> BytesToIdentify(const fs::path& path) {
   if (WithoutCompression(path) != path) return {kLongPackedBytes, 0};
-  if (IsNamedAsJson(path)) return {kLongPackedBytes, kTailBytes};
+  if (IsNamedAsImported(path)) return {kLongPackedBytes, kTailBytes};
   return {kSpaceHeadBytes, kTailBytes};
 }
 

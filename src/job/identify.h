@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "import/formats.h"
 #include "job/profile_file.h"
 
 // Finds out whose a file is and when it was captured, from a bounded part of it.
@@ -15,6 +16,9 @@ namespace xplainer::profile {
 // what its name says, so that opening it will say what is wrong.
 std::vector<ProfileFile> Identify(const std::vector<std::filesystem::path>& paths,
                                   const std::stop_token& stop);
+
+// By the start of its content. Null if it is no profile, or cannot be read.
+const imports::Format* FormatOfFile(const Input& file);
 
 // Reads further into the file, once.
 const imports::Collectives& CollectivesOf(const ProfileFile& file);

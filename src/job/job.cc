@@ -10,7 +10,7 @@
 #include "base/output_claim.h"
 #include "base/parallel.h"
 #include "base/strings.h"
-#include "import/import.h"
+#include "import/formats.h"
 #include "job/folders.h"
 #include "profile/nesting.h"
 #include "xplainer/error.h"

@@ -1,10 +1,13 @@
 #include "job/space_glance.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 
 #include "base/strings.h"
 #include "base/time.h"
 #include "import/facts.h"
+#include "kernels/names.h"
 #include "profile/outline.h"
 #include "profile/own_stats.h"
 #include "wire/fields.h"
@@ -100,6 +103,19 @@ void TakeFromHosts(ProfileFile& file) {
   if (!file.converted && !file.hosts.empty()) file.machine = file.hosts.front();
 }
 
+// The kind of collective that an XLA op or a kernel of this name is, or nothing.
+std::string CollectiveNamed(std::string_view name) {
+  // A TPU names an op by its whole instruction, whose operands may be collectives.
+  name = name.substr(0, name.find(" = "));
+  static const RE2 op(
+      R"(^%?(all[-_]reduce|all[-_]gather|all[-_]to[-_]all|reduce[-_]scatter|collective[-_]permute|)"
+      R"(psum|ppermute|Collective[A-Z][a-z]+))",
+      RE2::Latin1);
+  if (std::string kind; RE2::PartialMatch(name, op, &kind)) return kind;
+  const std::string_view kind = kernels::CollectiveOf(name);
+  return std::string(kind == kernels::kUnknownCollective ? "" : kind);
+}
+
 }  // namespace
 
 void GlanceAtSpace(std::string_view bytes, ProfileFile& file) {
@@ -125,7 +141,7 @@ std::optional<imports::Collectives> CollectivesOfSpace(std::string_view bytes) {
         if (field.tag != wire::BytesTag(4)) continue;
         if (++names > kMostNames) break;
         const std::string kind =
-            imports::CollectiveNamed(wire::FindBytes(wire::FindBytes(field.bytes, 2), 2));
+            CollectiveNamed(wire::FindBytes(wire::FindBytes(field.bytes, 2), 2));
         if (!kind.empty()) found[""].emplace(kind);
       }
       // The devices of a host run the same programs.

@@ -100,7 +100,37 @@ std::string DescribeLoss(const Source& source, const Outline& outline) {
       size, outline.planes.back().name);
 }
 
+// An XPlane has an id, a name, and then only messages. Other outputs that begin with a message in
+// field 1 (Perfetto, pprof, device listings, benchmark entries) do not fit that.
+bool LooksLikePlane(const wire::Field& plane) {
+  constexpr std::uint32_t kLastPlaneField = 6;
+  bool has_content = false;
+  for (const wire::Field& field : wire::Fields(plane.bytes, plane.bytes.size() < plane.word)) {
+    if (field.tag == wire::VarintTag(1)) continue;
+    if (field.number() > kLastPlaneField) break;
+    if (field.number() == 1 || field.tag != wire::BytesTag(field.number())) return false;
+    has_content = true;
+  }
+  return has_content;
+}
+
 }  // namespace
+
+bool StartsLikeXSpace(std::string_view start) {
+  // Text that starts with an empty line passes for a field.
+  constexpr std::size_t kTextBytes = 256;
+  if (IsText(start.substr(0, kTextBytes))) return false;
+  try {
+    for (const wire::Field& field : wire::Fields(start, true)) {
+      if (field.tag == wire::BytesTag(1)) return LooksLikePlane(field);
+      // Errors, warnings and hostnames.
+      if (field.number() > 4 || field.tag != wire::BytesTag(field.number())) break;
+    }
+  } catch (const wire::Malformed&) {
+    return false;
+  }
+  return false;
+}
 
 Outline ReadOutline(const Source& source, bool salvage) {
   Outline outline;

@@ -43,6 +43,9 @@ struct Outline {
 // unless `salvage`.
 Outline ReadOutline(const Source& source, bool salvage);
 
+// By its first plane, which may be cut off.
+bool StartsLikeXSpace(std::string_view start);
+
 // Throws the InputError for a profile that is malformed at this byte.
 [[noreturn]] void ThrowDamaged(const Source& source, std::size_t offset, std::string_view cause);
 

@@ -7,11 +7,11 @@
 #include <map>
 
 #include "base/source.h"
+#include "commands/record_kinds.h"
 #include "commands/registry.h"
 #include "job/folders.h"
 #include "job/job.h"
 #include "message/form.h"
-#include "replay/tfrecord.h"
 #include "xplainer/error.h"
 
 namespace xplainer::serve {
@@ -19,28 +19,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool Succeeds(std::string_view command, const Input& input, const std::stop_token& stop) {
-  try {
-    Run(command, {input}, {}, stop);
-    return true;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
-std::optional<Record> OtherRecord(const Input& input, bool folder, const std::stop_token& stop) {
-  if (folder && Succeeds("bench history", input, stop)) return Record::kHistory;
-  if (!folder && replay::OpenRecords(Source::OpenRaw(input, stop), stop)) return Record::kReplayLog;
-  if (!folder && Succeeds("topo show", input, stop)) return Record::kTopology;
-  if (Succeeds("bench show", input, stop)) return Record::kResults;
-  return std::nullopt;
-}
-
 // The job's files stay open, so a capture that arrives later does not change what the pages show.
 Subject Recognise(const Input& input, const Request& request, Findings& findings) {
   const std::string title = input.path;
   std::error_code missing;
   const bool folder = fs::is_directory(input.path, missing);
+  const std::optional<Record> record = RecordOf(input, request.stop());
+  if (record && record != Record::kProfile) return {title, *record, {input}};
   try {
     const profile::Job job({input}, {.run = folder ? request.Text("run") : std::nullopt,
                                      .salvage = request.Flag("salvage"),
@@ -51,11 +36,9 @@ Subject Recognise(const Input& input, const Request& request, Findings& findings
     }
     return {title, Record::kProfile, {job.Held(input)}};
   } catch (const InputError& error) {
-    const std::optional<Record> record = OtherRecord(input, folder, request.stop());
-    if (record) return {title, *record, {input}};
     // Of a binary file, the reason why it is no profile is the likeliest to help.
-    if (!folder &&
-        message::FormOf(Source::Open(input, request.stop())->bytes()) == message::Form::kBinary)
+    if (record || (!folder && message::FormOf(Source::Open(input, request.stop())->bytes()) ==
+                                  message::Form::kBinary))
       throw;
     throw InputError(fmt::format(
         "{}. If it is a topology or results, `topo show` or `bench show` says what is wrong",

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "analysis/grouping.h"
+#include "profile/nesting.h"
 #include "steps/host_steps.h"
 #include "table/columns.h"
 
@@ -15,6 +16,7 @@ using namespace column;
 struct Execution {
   TimeRange range;
   std::int64_t busy_ps;
+  std::int64_t self_ps;
   std::uint32_t site;
   std::uint32_t events;
 };
@@ -23,15 +25,35 @@ std::vector<Execution> ExecutionsOn(const activity::Activity& activity,
                                     const activity::Device& device) {
   std::vector<Execution> executions;
   std::vector<std::size_t> latest(activity.ops.size(), SIZE_MAX);
+  profile::Nesting parents;
+  const auto cover = [&](std::uint64_t parent, TimeRange covered) {
+    executions[parent].self_ps -= covered.duration_ps();
+  };
+  std::vector<std::int64_t> streams_end_ps;
   for (const activity::Interval& each : device.ops) {
-    std::size_t& place = latest[activity.sites[each.site].op];
+    const activity::Site& site = activity.sites[each.site];
+    std::size_t& place = latest[site.op];
     if (each.begins_execution != 0 || place == SIZE_MAX) {
       place = executions.size();
-      executions.push_back({each.range(), 0, each.site, 0});
+      executions.push_back({each.range(), 0, 0, each.site, 0});
     }
     executions[place].range.Include(each.range());
     executions[place].busy_ps += each.range().duration_ps();
     ++executions[place].events;
+    TimeRange own = each.range();
+    if (site.is_kernel) {
+      // One that starts early only waits for the one before it.
+      if (site.stream >= streams_end_ps.size())
+        streams_end_ps.resize(site.stream + 1, -kFarthestPs);
+      own.start_ps = std::max(own.start_ps, streams_end_ps[site.stream]);
+      streams_end_ps[site.stream] = std::max(streams_end_ps[site.stream], own.end_ps);
+    }
+    executions[place].self_ps += own.duration_ps();
+    if (each.parent != 0) {
+      parents.Add(each.range(), place, cover);
+    } else {
+      parents.Pass(each.range(), cover);
+    }
   }
   return executions;
 }
@@ -83,7 +105,7 @@ class ExecutionReader {
                   IdText(op.program_id), KindName(site.kind), TextOrNull(op.scope),
                   TextOrNull(PassName(op.pass)),
                   step < steps_.steps.size() ? Cell(steps_.steps[step].number) : Cell(),
-                  range.start_ps, range.duration_ps(), each.busy_ps,
+                  range.start_ps, range.duration_ps(), each.busy_ps, each.self_ps,
                   site.is_kernel ? Cell(std::int64_t{each.events}) : Cell()});
   }
 
@@ -103,7 +125,7 @@ Table Executions(const Capture& capture) {
   const Table empty("executions",
                     {Text("host"), Text("device"), Text("name"), Text("module"), Text("program_id"),
                      Text("kind"), Text("scope"), Text("pass"), Integer("step"), Ps("start_ps"),
-                     Ps("duration_ps"), Ps("busy_ps"), Integer("kernels")});
+                     Ps("duration_ps"), Ps("busy_ps"), Ps("self_ps"), Integer("kernels")});
   const auto open = [capture, empty]() -> Table::BatchReader {
     return [reader = std::make_shared<ExecutionReader>(capture, empty)] { return reader->Next(); };
   };

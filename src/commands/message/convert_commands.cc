@@ -13,7 +13,7 @@
 #include "base/source.h"
 #include "base/strings.h"
 #include "bench/results.h"
-#include "import/import.h"
+#include "import/formats.h"
 #include "job/folders.h"
 #include "message/form.h"
 #include "message/read.h"
@@ -330,7 +330,7 @@ Report Convert(const Request& request) {
   });
   if (copying && source == given) NoteCopy(request, *kinds.front());
   return Converted(request, kinds.size() == 1 ? Cell(kinds.front()->name) : Cell(),
-                   source != given                           ? "chrome"
+                   source != given ? imports::FormatOf(given->bytes())->name
                    : other != nullptr && from == Form::kText ? "csv"
                                                              : message::FormName(from),
                    message::FormName(to), size_bytes, findings);

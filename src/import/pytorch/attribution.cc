@@ -10,12 +10,15 @@
 #include "base/parallel.h"
 #include "base/strings.h"
 #include "import/pytorch/collectives.h"
+#include "kernels/names.h"
 
 namespace xplainer::imports::pytorch {
 namespace {
 
 TypeFacts FactsOf(const SpanType& type) {
   TypeFacts facts{MeaningOf(type)};
+  facts.of_model = facts.meaning.role == Role::kModule || facts.meaning.forward_thread ||
+                   (facts.meaning.role == Role::kOp && kernels::IsLayerOp(type.name));
   if (facts.meaning.role != Role::kOp) return facts;
   const std::vector<Argument> arguments = ArgumentsOf(type);
   facts.shapes = ShapesText(arguments);
@@ -78,6 +81,9 @@ struct Thread {
   // A compile is named after the region that runs next.
   Span* unnamed_compile = nullptr;
   std::int64_t no_pass_until_ns = kNoLink;
+  // An optimizer's step that runs its closure until `closure_end_ns`, and only then its own work.
+  Span optimizer_step{};
+  std::int64_t closure_end_ns = INT64_MAX;
   // The types of the sends and receives that no span has launched yet.
   std::vector<std::uint32_t> batch;
   // By sequence number, the context of the last forward op to start.
@@ -122,6 +128,7 @@ class Attributor {
       }
       if (thread.next < spans.size()) heads.emplace(spans[thread.next].start_ns, index);
     }
+    FollowStatedOps();
   }
 
  private:
@@ -293,6 +300,9 @@ class Attributor {
       EnterBackward(meaning, span, op);
     } else if (has_backward_ && span.link != kNoLink) {
       RecordForward(thread, span, op);
+    } else if (!has_backward_ && thread.closure_end_ns != INT64_MAX &&
+               span.start_ns >= thread.no_pass_until_ns) {
+      op.context.pass = Pass::kForward;
     }
     Role role = meaning.role;
     if (op.context.region != 0 &&
@@ -326,7 +336,53 @@ class Attributor {
         launch.execution = op->execution;
       }
     }
+    if (span.serial != 0 && !meaning.launches_graph) {
+      if (op != nullptr && op->span->serial == span.serial) {
+        ++launches_in_place_;
+      } else if (op == nullptr || (!op->wraps && !result_.facts[op->type].is_collective)) {
+        displaced_.emplace_back(result_.launches.size(), thread.line);
+      }
+    }
     result_.launches.push_back(launch);
+  }
+
+  // Of the few ops on each side of a launch, the one whose id it states; or null.
+  const Span* StatedOpOf(const Span& call, const TraceLine& line) const {
+    // A clock's error is some microseconds. With more, ids of 8 bits would match by chance.
+    constexpr int kNearOps = 3;
+    constexpr std::ptrdiff_t kNearSpans = 32;
+    for (const std::ptrdiff_t way : {1, -1}) {
+      const std::ptrdiff_t room = way > 0 ? &line.spans.back() - &call : &call - line.spans.begin();
+      int ops = 0;
+      for (std::ptrdiff_t i = 1; i <= std::min(room, kNearSpans) && ops < kNearOps; ++i) {
+        const Span& span = (&call)[way * i];
+        const Meaning& meaning = result_.facts[result_.variants[span.type - 1].type].meaning;
+        if (meaning.role != Role::kOp || meaning.wraps) continue;
+        if (span.serial == call.serial) return &span;
+        ++ops;
+      }
+    }
+    return nullptr;
+  }
+
+  // Calls are timed by another clock than ops, so a launch can lie outside the op that made it. Its
+  // id then decides, unless most ids fit no op, as in the versions that write another number there.
+  void FollowStatedOps() {
+    HashMap<std::uintptr_t, std::uint32_t> executions;
+    std::vector<std::pair<Launch*, const Span*>> moves;
+    for (const auto& [place, line] : displaced_) {
+      Launch& launch = result_.launches[place];
+      if (const Span* op = StatedOpOf(*launch.call, *line)) moves.emplace_back(&launch, op);
+    }
+    if (moves.empty() || launches_in_place_ + 2 * moves.size() <= displaced_.size()) return;
+    for (const Launch& launch : result_.launches)
+      executions[reinterpret_cast<std::uintptr_t>(launch.op)] = launch.execution;
+    for (const auto& [launch, op] : moves) {
+      std::uint32_t& execution = executions[reinterpret_cast<std::uintptr_t>(op)];
+      if (execution == 0) execution = ++result_.executions;
+      launch->op = op;
+      launch->execution = execution;
+    }
   }
 
   void AddRuntimeCall(Thread& thread, Span& span) {
@@ -354,26 +410,60 @@ class Attributor {
     span.type = Intern({span.type, Role::kAllocation, ContextIn(thread, op, span.start_ns)});
   }
 
-  void EnterScope(Thread& thread, const Span& span, Texts& texts, bool is_module) {
+  // When the last of the model's work in an optimizer's step ends. Its backward pass may be on any
+  // thread, unless that has an optimizer of its own.
+  std::optional<std::int64_t> ClosureEndNs(const Thread& own, const Span& step) const {
+    std::optional<std::int64_t> end_ns;
+    for (const Thread& thread : threads_) {
+      if (&thread != &own && thread.no_pass_until_ns != kNoLink) continue;
+      for (const Span& span : std::span(thread.line->spans).subspan(thread.next)) {
+        if (span.start_ns >= step.end_ns()) break;
+        const TypeFacts& facts = result_.facts[span.type];
+        if (span.end_ns() <= step.end_ns() &&
+            (&thread == &own ? facts.of_model : facts.meaning.forward_thread.has_value()))
+          end_ns = std::max(end_ns.value_or(INT64_MIN), span.end_ns());
+      }
+    }
+    return end_ns;
+  }
+
+  void EnterScopeAndPass(Thread& thread, const Span& span, std::int64_t from_ns) {
+    const Meaning& meaning = result_.facts[span.type].meaning;
+    Texts& texts = texts_[span.type];
     const Context outer =
-        ContextIn(thread, thread.ops.empty() ? nullptr : &thread.ops.back(), span.start_ns);
+        ContextIn(thread, thread.ops.empty() ? nullptr : &thread.ops.back(), from_ns);
     // Checkpointing runs modules again, inside the gradient of some other op.
-    const bool rerun = is_module && outer.pass >= Pass::kBackward && texts.home_scope != 0;
+    const bool rerun =
+        meaning.role == Role::kModule && outer.pass >= Pass::kBackward && texts.home_scope != 0;
     const std::uint32_t scope = rerun ? texts.home_scope : Join(outer.scope, "/", texts.scope);
     if (outer.pass < Pass::kBackward) texts.home_scope = scope;
     thread.scopes.Push({span.end_ns(), scope, order_});
+    if (meaning.outside_passes)
+      thread.no_pass_until_ns = std::max(thread.no_pass_until_ns, span.end_ns());
+  }
+
+  void EnterOptimizerStep(Thread& thread, const Span& span) {
+    // One that wraps another has looked for the closure already.
+    if (thread.closure_end_ns != INT64_MAX) return;
+    const auto end_ns =
+        span.start_ns < thread.no_pass_until_ns ? std::nullopt : ClosureEndNs(thread, span);
+    if (!end_ns) return EnterScopeAndPass(thread, span, span.start_ns);
+    thread.optimizer_step = span;
+    thread.closure_end_ns = *end_ns;
   }
 
   void EnterOther(Thread& thread, Span& span) {
     const Meaning& meaning = result_.facts[span.type].meaning;
     Texts& texts = texts_[span.type];
-    if (texts.scope != 0) EnterScope(thread, span, texts, meaning.role == Role::kModule);
+    if (meaning.role == Role::kOptimizerStep) {
+      EnterOptimizerStep(thread, span);
+    } else if (texts.scope != 0) {
+      EnterScopeAndPass(thread, span, span.start_ns);
+    }
     if (texts.source != 0) {
       thread.sources.At(span.start_ns);
       thread.sources.Push({span.end_ns(), texts.source, order_});
     }
-    if (meaning.outside_passes)
-      thread.no_pass_until_ns = std::max(thread.no_pass_until_ns, span.end_ns());
     const bool incidental = meaning.role == Role::kLoader || meaning.role == Role::kCompile;
     const bool outermost = incidental && span.start_ns >= thread.incidental_until_ns;
     if (outermost) {
@@ -398,6 +488,10 @@ class Attributor {
     // With whole microseconds, an instant can stand at the very end of its op.
     const std::int64_t at_ns = span.duration_ns > 0 ? span.start_ns : span.start_ns - 1;
     while (!thread.ops.empty() && thread.ops.back().end_ns <= at_ns) thread.ops.pop_back();
+    if (at_ns >= thread.closure_end_ns) [[unlikely]] {
+      thread.closure_end_ns = INT64_MAX;
+      EnterScopeAndPass(thread, thread.optimizer_step, span.start_ns);
+    }
     const Role role = result_.facts[span.type].meaning.role;
     const Category category = trace_.types[span.type].category;
     if (role == Role::kOp || role == Role::kRegion) {
@@ -417,6 +511,10 @@ class Attributor {
   std::vector<Thread> threads_;
   bool has_backward_ = false;
   int capturing_ = 0;
+  // The launches that state the id of the op around them, and the places of those that state
+  // another.
+  std::size_t launches_in_place_ = 0;
+  std::vector<std::pair<std::size_t, const TraceLine*>> displaced_;
   std::uint64_t order_ = 0;
   HashMap<std::tuple<std::uint32_t, std::uint32_t, char>, std::uint32_t> joined_;
   HashMap<std::tuple<std::uint64_t, std::uint64_t, std::uint64_t, std::uint64_t>, std::uint32_t>

@@ -13,8 +13,8 @@
 #include "import/pytorch/names.h"
 #include "import/trace.h"
 
-// Gives each event on the host the scope, source and pass of those around it. Ids are no guide:
-// a kernel's "External id" is wrong in many versions, and flows are often missing.
+// Gives each event on the host the scope, source and pass of those around it. Nesting comes before
+// ids, since "External id" is wrong in many versions, and flows are often missing.
 namespace xplainer::imports::pytorch {
 
 inline constexpr std::uint32_t kNoType = UINT32_MAX;
@@ -26,6 +26,8 @@ struct TypeFacts {
   std::optional<OpCost> cost;
   OpFamily family = OpFamily::kNone;
   double first_input_elements = 0;
+  // Only a model, its loss or their gradients run it, and no optimizer.
+  bool of_model = false;
   bool is_collective = false;
   bool states_collective = false;
   bool sends_or_receives = false;

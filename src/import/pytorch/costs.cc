@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/strings.h"
+#include "base/wildcards.h"
 
 namespace xplainer::imports::pytorch {
 namespace {
@@ -27,11 +28,15 @@ double FromEnd(const Argument& tensor, std::size_t place) {
 
 // The arguments before `first` are added to the product.
 std::optional<OpCost> ProductCost(std::string_view op, Arguments arguments, std::size_t first) {
-  if (!AreTensors(arguments, first, 2, 2)) return std::nullopt;
+  if (!AreTensors(arguments, first, 1, 2) || !AreTensors(arguments, first + 1, 1, 2))
+    return std::nullopt;
   const Argument& left = arguments[first];
   const Argument& right = arguments[first + 1];
   if (FromEnd(left, 1) != FromEnd(right, 2)) return std::nullopt;
-  const double results = left.elements() / FromEnd(left, 1) * FromEnd(right, 1);
+  // In a grouped product, a plain matrix is cut into a part for each matrix of the other operand.
+  const double matrices =
+      right.dims.size() > 2 ? left.elements() / FromEnd(left, 1) / FromEnd(left, 2) : 1;
+  const double results = matrices * FromEnd(left, 2) * FromEnd(right, 1);
   // Products of bytes are wider than their inputs.
   const int result_bytes = op == "_int_mm" ? 4 : std::max(left.type->bytes, 2);
   return OpCost{2 * results * FromEnd(left, 1),
@@ -132,10 +137,9 @@ std::optional<OpCost> CostOf(std::string_view op, const std::vector<Argument>& a
   if (arguments.empty() || !op.starts_with(kAten)) return std::nullopt;
   op.remove_prefix(kAten.size());
   if (op.ends_with('_')) op.remove_suffix(1);
-  if (op == "mm" || op == "bmm" || op == "_scaled_mm" || op == "_int_mm")
+  if (MatchesAny(op, "mm|bmm|_int_mm|_scaled_mm*|_grouped_mm*|_scaled_grouped_mm*"))
     return ProductCost(op, arguments, 0);
-  if (op == "addmm" || op == "baddbmm" || op == "_addmm_activation")
-    return ProductCost(op, arguments, 1);
+  if (MatchesAny(op, "addmm|baddbmm|_addmm_activation")) return ProductCost(op, arguments, 1);
   if (op == "convolution" || op == "_convolution") return ConvolutionCost(arguments);
   if (op == "convolution_backward") return ConvolutionGradientCost(arguments);
   if (op.starts_with("_scaled_dot_product_") && !Contains(op, "_math"))

@@ -10,7 +10,6 @@
 #include "base/strings.h"
 #include "base/time.h"
 #include "import/accelerators.h"
-#include "import/clock.h"
 #include "import/facts.h"
 #include "import/json.h"
 #include "import/pytorch/attribution.h"
@@ -337,7 +336,7 @@ void WriteProfile(Trace& trace, const std::string& stem, const File& file,
   ReportUnreadAccelerator(trace);
   ReportOmissions(trace);
   PlaneMaker maker(trace, stop);
-  WriteSpace(trace, {HostOf(trace, stem), maker.Make(), ClockOf(trace)}, file, stop);
+  WriteSpace(trace, HostOf(trace, stem), maker.Make(), file, stop);
 }
 
 }  // namespace xplainer::imports::pytorch

@@ -78,25 +78,20 @@ bool StreamRepairs::Find(const profile::Space& space, const profile::EventCounts
       }))
     return false;
 
-  // Types are numbered plane by plane, and the same kernel has peers on its own device.
-  std::vector<std::span<const imports::Span>> streams;
-  std::map<const profile::Plane*, std::uint32_t> first_types;
-  std::uint32_t types = 0;
+  std::vector<std::span<imports::Span>> streams;
   for (KernelLine& line : lines) {
-    if (first_types.try_emplace(line.plane, types).second)
-      types += static_cast<std::uint32_t>(line.plane->event_types.size());
     ReadKernels(space, stop, line);
-    for (imports::Span& span : line.spans) span.type += first_types[line.plane];
     streams.emplace_back(line.spans);
   }
-  std::optional<imports::HostWindow> window;
+  imports::Window window;
   if (host != kNoTime)
     window = {host.start_ps / kPsPerNs, host.end_ps / kPsPerNs, space.stop_ps.has_value()};
-  for (const imports::StreamFault& fault : imports::FindStreamFaults(streams, window)) {
-    const KernelLine& line = lines[fault.stream];
-    auto& duration_ps = lines_[line.line][line.times_ps[line.spans[fault.place].stats]];
+  const std::vector<imports::TimeFault> faults = imports::FindStreamFaults(streams, window);
+  message_ = imports::DescribeFaults(faults);
+  for (const imports::TimeFault& fault : faults) {
+    const KernelLine& line = lines[fault.line];
+    auto& duration_ps = lines_[line.line][line.times_ps[fault.span->stats]];
     if (fault.duration_ns) duration_ps = ClampInstant(Sum{*fault.duration_ns} * kPsPerNs);
-    ++(fault.duration_ns ? overlong_ : misplaced_);
   }
   for (const KernelLine& line : lines) {
     const OfLine* repairs = Of(*line.line);
@@ -122,9 +117,7 @@ bool StreamRepairs::Apply(const OfLine& repairs, profile::Event& event) {
 void StreamRepairs::Report(Activity& activity) const {
   if (lines_.empty()) return;
   activity.events_range = events_range_;
-  activity.findings.Fail("impossible_times",
-                         fmt::format("{}: {}", activity.host_name,
-                                     imports::DescribeImpossibleTimes(overlong_, misplaced_)));
+  activity.findings.Fail("impossible_times", fmt::format("{}: {}", activity.host_name, message_));
 }
 
 }  // namespace xplainer::producers

@@ -4,10 +4,11 @@
 #include <map>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <utility>
 
 #include "base/units.h"
-#include "import/stream_faults.h"
+#include "import/repairs.h"
 #include "producers/producer.h"
 #include "profile/scan.h"
 
@@ -44,8 +45,7 @@ class StreamRepairs {
  private:
   bool in_doubt_ = false;
   std::map<const profile::Line*, OfLine> lines_;
-  std::size_t overlong_ = 0;
-  std::size_t misplaced_ = 0;
+  std::string message_;
   TimeRange events_range_ = kNoTime;
 };
 

@@ -15,7 +15,7 @@
 #include "base/strings.h"
 #include "export/output.h"
 #include "fleet/fleet.h"
-#include "import/import.h"
+#include "import/formats.h"
 #include "job/job.h"
 #include "serve/every_question.h"
 #include "table/packing.h"

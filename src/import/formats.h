@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "base/source.h"
+#include "import/glance.h"
+
+// The one list of the formats of profiles. Any but XSpace is turned into one as it is opened.
+namespace xplainer::imports {
+
+// How much of a file's start it takes to recognise it.
+inline constexpr std::size_t kHeadBytes = std::size_t{1} << 20;
+
+struct ImportOptions {
+  // The host's name, if the file has none.
+  std::string stem;
+  bool salvage = false;
+  std::stop_token stop;
+};
+
+struct Format {
+  std::string_view name;
+  // Of the files that the search of a folder looks at, between bars, the longest first.
+  std::string_view endings;
+  // Patterns of the names that promise a profile. Other files count only if they are recognised.
+  std::string_view own_names;
+  // By at most kHeadBytes of the start of the decompressed content.
+  bool (*recognises)(std::string_view head);
+  // These two are null for XSpace. The first writes one, with the findings of reading the source.
+  void (*convert)(const Source& source, const ImportOptions& options, const File& xspace);
+  // What the job's rule needs to know, from the content's two ends. The tail may be empty.
+  TraceGlance (*glance)(std::string_view head, std::string_view tail);
+};
+
+std::span<const Format> Formats();
+
+// By the decompressed content. Null if it is no profile.
+const Format* FormatOf(std::string_view bytes);
+
+// An XSpace in the temp folder that has the source's name, or the source itself if no format
+// converts it. Throws InputError.
+std::shared_ptr<const Source> AsXSpace(std::shared_ptr<const Source> source,
+                                       const ImportOptions& options);
+
+}  // namespace xplainer::imports
