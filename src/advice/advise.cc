@@ -57,10 +57,11 @@ bool Predict(const JobTopics& topics, std::size_t number, const Predictor& predi
   change.factors[number] = topic.left();
   const std::optional<double> saving_ps = predictor.SavingPs(change);
   if (!saving_ps) return true;
-  // A simulation that rests on guesses may confirm most of what the budget shows, but not deny it.
-  if (predictor.guessed() && 2 * *saving_ps < advice.removable_ps) return true;
-  if (*saving_ps < kLeastGain * topics.period_ps())
-    return topic.cause && topic.ps >= kLongIdleShare * topics.period_ps();
+  const bool gains = *saving_ps >= kLeastGain * topics.period_ps();
+  // Guessed waits and launches decide what idle time is worth, so they may only confirm most of it.
+  const bool denies = !gains || (topic.cause && 2 * *saving_ps < topic.ps);
+  if (denies && predictor.guessed()) return true;
+  if (!gains) return topic.cause && topic.ps >= kLongIdleShare * topics.period_ps();
   advice.predicted_ps = saving_ps;
   if (topic.cause && *saving_ps > kMuchMore * topic.ps)
     advice.evidence += ", and the host is held up for longer than that";

@@ -17,14 +17,6 @@ Facts FactsOfFramework(activity::Framework framework) {
   return framework == activity::Framework::kTensorFlow ? kTensorFlow : kAlways;
 }
 
-Facts FactsOfDevice(const activity::Device& device) {
-  constexpr int kAmpere = 80;  // NVIDIA's first generation with bfloat16.
-  if (!Contains(device.name, "GPU:")) return kAlways;
-  const std::string generation = Generation(device.chip);
-  const bool old = generation.starts_with("sm") && ParseNumber<int>(generation.substr(2)) < kAmpere;
-  return old ? kCuda | kNoBfloat16 : kCuda;
-}
-
 // Whether most kernels share their launch with others.
 bool ReplaysGraphs(const activity::Device& device) {
   constexpr std::size_t kMostSampled = 1 << 16;  // More than most steps have.
@@ -138,7 +130,7 @@ JobFacts FindFacts(const activity::Activity& activity, std::size_t steps) {
     ++facts.devices;
     facts.device_steps += static_cast<double>(std::max<std::size_t>(steps, 1));
     facts.kernels += static_cast<double>(device.ops.size());
-    facts.known |= FactsOfDevice(device);
+    if (Contains(device.name, "GPU:")) facts.known |= kCuda;
     if (ReplaysGraphs(device)) facts.known |= kGraphs;
     CountRuns(device, facts);
     if (steps > 2) CountDrainingWaits(activity, device, facts);

@@ -16,12 +16,12 @@ enum Fact : std::uint16_t {
   kPyTorch = 1 << 1,
   kTensorFlow = 1 << 2,
   kCuda = 1 << 3,  // Or ROCm, which frameworks treat as CUDA.
-  kNoBfloat16 = 1 << 4,
-  kTraining = 1 << 5,
-  kGraphs = 1 << 6,
+  kTraining = 1 << 4,
+  kGraphs = 1 << 5,
   // The profiler slows the launches, or loses op time that then looks like theirs.
-  kDistortedLaunches = 1 << 7,
+  kDistortedLaunches = 1 << 6,
   // A rule finds these, about the thing that it gives advice on.
+  kNoBfloat16 = 1 << 7,
   kSavesCheckpoint = 1 << 8,
   kLaunchesWork = 1 << 9,
   kSlowLaunches = 1 << 10,

@@ -36,7 +36,6 @@ struct DeviceOp {
   const activity::Site& site;
   const activity::Device& device;
   std::optional<hlo::Copy> copy;  // If its HLO is one.
-  std::string kernel;             // In lower case.
 
   std::string Name() const;
 };

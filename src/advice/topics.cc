@@ -23,8 +23,7 @@ std::optional<Topic> TopicOf(const activity::Activity& activity, const activity:
   const bool collective = site.kind == Kind::kCommunication;
   if (!collective && (site.kind == Kind::kInputWait || op.control_flow)) return std::nullopt;
   const DeviceOp work{op, site, activity.devices[site.device],
-                      collective ? std::nullopt : CopyOf(op),
-                      site.is_kernel ? Lower(site.kernel) : ""};
+                      collective ? std::nullopt : CopyOf(op)};
   for (const Code code : Codes()) {
     const auto find_waste = RuleOf(code).find_waste;
     std::optional<Waste> waste = find_waste == nullptr ? std::nullopt : find_waste(work);

@@ -3,10 +3,11 @@
 import pytest
 from command import report
 from hlo_protos import instruction, module, shape
-from kineto import LOADER, NCCL, Trace, shapes
+from kineto import LOADER, MAIN, NCCL, Trace, shapes
 from profiles import US, Profile
 
 GEMM = "sm90_xmma_gemm_bf16bf16_bf16f32"
+SGEMM = "sm80_xmma_gemm_f32f32_f32f32_f32_nn"
 ADD = "void at::native::vectorized_elementwise_kernel<4, at::native::CUDAFunctor_add<float>>(int)"
 STEP_US = 20_000
 
@@ -19,10 +20,10 @@ def codes(path):
     return [row["code"] for row in advice(path)]
 
 
-def torch_steps(folder, body, **trace_options):
+def torch_steps(folder, body, steps=8, **trace_options):
     """`body` fills a step, given the trace and the step's start."""
     trace = Trace(**trace_options)
-    for step in range(8):
+    for step in range(steps):
         trace.step(step, STEP_US * step, STEP_US)
         body(trace, STEP_US * step)
     return trace.save(folder)
@@ -63,7 +64,7 @@ def test_devices_that_wait_for_the_host(tmp_path, code, us):
 @pytest.mark.parametrize(
     ("code", "op", "kernel", "args"),
     [
-        ("fp32_products", "aten::mm", "sm80_xmma_gemm_f32f32_f32f32_f32_nn", None),
+        ("fp32_products", "aten::mm", SGEMM, None),
         (
             "padded_dimensions",
             "aten::mm",
@@ -210,3 +211,123 @@ def test_a_straggler_and_what_it_was_doing(tmp_path, late_us):
         late_us > 0
     )
     assert all("augment" in row["evidence"] for row in rows[:1])
+
+
+def action(path, code):
+    return next(row["action"] for row in advice(path) if row["code"] == code)
+
+
+def test_a_guessed_wait_does_not_hide_a_slow_callback(tmp_path):
+    """An untraced thread's kernel ends with the callback, which so looks like a wait for it."""
+
+    def body(trace, start):
+        trace.run("aten::mm", start + 3, start + 5, 9000, kernel=SGEMM)
+        trace.work("prefetch", start + STEP_US - 60, 20)
+        trace.annotate("on_train_batch_end", start + 10, STEP_US - 15)
+
+    first, second = advice(torch_steps(tmp_path, body, steps=40))
+    assert (first["code"], first["name"]) == ("host_bound", "on_train_batch_end")
+    assert first["share"] == pytest.approx(0.54, abs=0.01)
+    assert second["code"] == "fp32_products"
+
+
+def test_two_limits_at_once_are_both_named_beside_a_sure_gain(tmp_path):
+    meets = {"Collective name": "allreduce", "Group size": 2, "Process Group Name": "0"}
+    for rank, work in enumerate(["log_metrics", LOADER.replace("Multi", "Single")]):
+        trace = Trace(rank)
+        for step in range(8):
+            start = STEP_US * step
+            trace.step(step, start, STEP_US).annotate(work, start, 10_000)
+            trace.run("aten::mm", start + 10_005, start + 10_010, 9000, kernel=SGEMM)
+            trace.kernel(NCCL, start + 10_020, start + 19_010, 970, args=meets)
+            trace.call("cudaDeviceSynchronize", start + 10_030, 9960)
+        trace.save(tmp_path, f"rank{rank}.json")
+    rows = {row["code"]: row for row in advice(tmp_path)}
+    assert rows["fp32_products"]["predicted_saving_ps"] / US == pytest.approx(4500, rel=0.02)
+    for code in ("host_bound", "input_bound"):
+        assert rows[code]["share"] == pytest.approx(0.25, abs=0.01)
+        assert rows[code]["predicted_saving_ps"] is None
+
+
+@pytest.mark.parametrize("training_rank", [None, 0, 1])
+def test_gradients_are_named_only_if_some_rank_trains(tmp_path, training_rank):
+    meets = {"Collective name": "allreduce", "Group size": 2, "Process Group Name": "0"}
+    for rank in range(2):
+        trace = Trace(rank)
+        for step in range(8):
+            start = STEP_US * step
+            trace.step(step, start, STEP_US)
+            if rank == training_rank:
+                trace.node("MmBackward0", start + 1, 12, step, tid=MAIN)
+            trace.run("aten::mm", start + 5, start + 10, 10_000, kernel=GEMM)
+            trace.kernel(NCCL, start + 20, start + 10_010, 9970, args=meets)
+            trace.call("cudaDeviceSynchronize", start + 30, STEP_US - 40)
+        trace.save(tmp_path, f"rank{rank}.json")
+    assert ("gradients" in action(tmp_path, "communication")) == (training_rank is not None)
+
+
+@pytest.mark.parametrize(
+    ("board", "major", "kernel", "remedy"),
+    [
+        (
+            "NVIDIA Z9000",
+            9,
+            "void cutlass::Kernel2<cutlass_80_simt_sgemm_128x64_8x5>(int)",
+            "autocast,",
+        ),
+        ("Tesla T4", 7, "volta_sgemm_128x64_nn", "torch.float16"),
+        (
+            "Tesla T4",
+            7,
+            "void magma_sgemmEx_kernel<float, __nv_bfloat16, __nv_bfloat16>(int)",
+            "torch.float16",
+        ),
+        (
+            "NVIDIA Z9000",
+            9,
+            "void magma_sgemmEx_kernel<float, __nv_bfloat16, __nv_bfloat16>(int)",
+            None,
+        ),
+        ("Tesla P100-PCIE-16GB", 6, "maxwell_sgemm_128x64_nn", None),
+    ],
+)
+def test_only_a_type_that_the_gpu_has_is_advised(tmp_path, board, major, kernel, remedy):
+    def body(trace, start):
+        trace.header["deviceProperties"] = [
+            {"id": 0, "name": board, "computeMajor": major, "computeMinor": 0}
+        ]
+        trace.run("aten::mm", start + 3, start + 5, STEP_US - 20, kernel=kernel)
+        trace.call("cudaDeviceSynchronize", start + 10, STEP_US - 20)
+
+    actions = [row["action"] for row in advice(torch_steps(tmp_path, body))]
+    assert [remedy in each for each in actions] == [True] * (remedy is not None)
+
+
+@pytest.mark.parametrize("launch", ["kernels", "graph", "cpu"])
+def test_a_cuda_graph_is_advised_only_where_it_could_help(tmp_path, launch):
+    def body(trace, start):
+        for at in range(start, start + STEP_US, 100):
+            if launch == "cpu":
+                trace.op("aten::mm", at, 10)
+            elif launch == "kernels":
+                trace.op("aten::mm", at, 99).kernel(GEMM, at + 1, at + 2, 5)
+            else:
+                replay = trace.call("cudaGraphLaunch", at, 90)
+                for kernel in range(4):
+                    trace.work(GEMM, at + 80 + 2 * kernel, 2, replay)
+
+    rows = advice(torch_steps(tmp_path, body, gpu=launch != "cpu"))
+    assert rows
+    assert any("CUDA graph" in row["action"] for row in rows) == (launch == "kernels")
+
+
+@pytest.mark.parametrize(
+    ("frame", "saves"),
+    [("train.py(9): save_checkpoint", True), ("checkpointed_net.py(9): log_metrics", False)],
+)
+def test_a_checkpoint_is_not_guessed_from_part_of_a_name(tmp_path, frame, saves):
+    def body(trace, start):
+        trace.frame(frame, start + 1, 8000)
+        finish(trace, start, 8005)
+
+    assert ("async_save" in action(torch_steps(tmp_path, body), "host_bound")) == saves

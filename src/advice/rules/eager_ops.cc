@@ -3,19 +3,10 @@
 #include <vector>
 
 #include "advice/rule.h"
+#include "kernels/names.h"
 
 namespace xplainer::advice {
 namespace {
-
-// JAX names the program of an eager op after the op.
-bool IsEagerOp(std::string_view program) {
-  static const std::vector<std::string_view> ops = Words(
-      "add subtract multiply true_divide negative matmul dot _einsum convert_element_type "
-      "broadcast_in_dim reshape transpose squeeze concatenate dynamic_slice gather scatter _where "
-      "tanh exp log sqrt maximum _mean _reduce_sum _reduce_max integer_pow _power relu iota mul "
-      "sub div dot_general reduce_sum");
-  return program.starts_with("jit_") && std::ranges::count(ops, program.substr(4)) > 0;
-}
 
 std::optional<Evidence> CheckEagerOps(const Topic& topic, const Job& job) {
   // A compiled loop has a few too, for its counters and keys.
@@ -26,7 +17,7 @@ std::optional<Evidence> CheckEagerOps(const Topic& topic, const Job& job) {
   std::vector<std::string> eager;
   for (const auto& [program, runs] : job.runs_by_program) {
     all_runs += runs;
-    if (!IsEagerOp(program)) continue;
+    if (!kernels::IsEagerProgram(program)) continue;
     eager_runs += runs;
     eager.push_back(program);
   }

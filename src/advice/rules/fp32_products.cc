@@ -1,30 +1,32 @@
 #include "activity/costs.h"
 #include "advice/rule.h"
-#include "producers/reading/name_patterns.h"
 
 namespace xplainer::advice {
 namespace {
 
-std::optional<Waste> FindFp32Products(const DeviceOp& work) {
-  using producers::MatchesAny;
+bool ComputesIn32Bits(const DeviceOp& work) {
+  using kernels::MathType;
   // Fewer FLOPs for each byte are not those of a product that a faster type would help.
   constexpr double kLeastIntensity = 16;
-  const hardware::Chip& chip = work.device.chip;
+  const MathType type = work.site.traits.math_type;
+  if (type != MathType::kUnknown) return type == MathType::kF32 || type == MathType::kTf32;
+  const activity::Cost cost = CostOf(work.op);
+  return cost.element_type == "f32" && cost.flops > kLeastIntensity * cost.bytes.value_or(0);
+}
+
+std::optional<Waste> FindFp32Products(const DeviceOp& work) {
   if (work.device.on_host) return {};
-  if (IsTpu(chip)) {
+  if (IsTpu(work.device.chip)) {
     if (!Contains(work.op.hlo_text, "operand_precision={high")) return {};
     return Waste{fmt::format("{} at a raised precision", work.op.name), kHalved};
   }
-  if (!MatchesAny(work.kernel, "*_sgemm*|*_scudnn*|*f32f32_f32*|*tf32*|*_sb_mt*|*_s_b_bias*")) {
-    const activity::Cost cost = CostOf(work.op);
-    if (cost.element_type != "f32" || cost.flops <= kLeastIntensity * cost.bytes.value_or(0))
-      return {};
-  }
-  const std::optional<double> fast = PeakFlops(chip, "f16");
-  const bool has_faster = fast ? *fast > 1.5 * PeakFlops(chip, "f32").value_or(*fast)
-                               : MatchesAny(work.kernel, "volta_*|turing_*|ampere_*|sm8*|sm9*");
-  if (!has_faster) return {};
-  return Waste{work.Name(), kHalved};
+  const std::string_view fast_type = FastProductType(work.device.chip);
+  if (fast_type.empty() && !work.site.traits.beside_tensor_cores) return {};
+  // Its inputs have 16 bits already, so only a GPU that lacks their type has a better one.
+  if (work.site.traits.widens_inputs && fast_type != "f16") return {};
+  if (!ComputesIn32Bits(work)) return {};
+  return Waste{
+      .example = work.Name(), .left = kHalved, .facts = fast_type == "f16" ? kNoBfloat16 : kAlways};
 }
 
 }  // namespace

@@ -1,20 +1,14 @@
 #include "advice/rule.h"
-#include "producers/reading/name_patterns.h"
 
 namespace xplainer::advice {
 namespace {
 
 std::optional<Waste> FindLayoutCopies(const DeviceOp& work) {
-  using producers::MatchesAny;
   const Op& op = work.op;
   if (work.copy && work.copy->ChangesLayout())
     return Waste{fmt::format("{} of {}", op.name, work.copy->to.ToString())};
   if (work.copy && work.copy->ChangesMemory()) return {};
-  const bool reorders =
-      op.category == "data formatting" ||
-      MatchesAny(work.kernel, "*nchwtonhwc*|*nhwctonchw*|batched_transpose*|*swapdimension*") ||
-      (op.name == "aten::copy_" && MatchesAny(op.framework, "aten::contiguous|aten::reshape"));
-  if (!reorders) return {};
+  if (!work.site.traits.changes_layout) return {};
   return Waste{work.Name()};
 }
 

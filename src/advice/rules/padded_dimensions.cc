@@ -2,7 +2,6 @@
 
 #include "advice/rule.h"
 #include "hlo/text.h"
-#include "producers/reading/name_patterns.h"
 
 namespace xplainer::advice {
 namespace {
@@ -26,9 +25,7 @@ std::optional<Waste> PaddingOnTpu(const Op& op) {
 
 std::optional<Waste> FindPaddedDimensions(const DeviceOp& work) {
   if (IsTpu(work.device.chip)) return PaddingOnTpu(work.op);
-  if (!producers::MatchesAny(work.kernel, "*_align1|*_align2|*_align1>*|*_align2>*") ||
-      !Contains(work.kernel, "f16"))
-    return {};
+  if (!work.site.traits.badly_aligned) return {};
   const std::string shapes = OperandShapesOf(work.op);
   return Waste{shapes.empty() ? work.Name() : fmt::format("{} of {}", work.op.name, shapes),
                kHalved};

@@ -4,9 +4,7 @@ namespace xplainer::advice {
 namespace {
 
 std::optional<Waste> FindUnfusedElementwise(const DeviceOp& work) {
-  if (!work.op.module.empty()) return {};
-  if (!Contains(work.kernel, "at::native") || !Contains(work.kernel, "elementwise_kernel"))
-    return {};
+  if (!work.site.traits.eager_elementwise || !work.op.module.empty()) return {};
   return Waste{std::string(work.op.name), kHalved};
 }
 
