@@ -100,16 +100,6 @@ struct Behaviour {
   bool computes = false;
 };
 
-enum Use : std::uint8_t { kOther, kRead, kProduct, kResolveConj, kResolveNeg, kUses };
-
-Use UseOf(std::string_view op) {
-  if (op == "aten::mm" || op == "aten::addmm" || op == "aten::bmm" || op == "aten::convolution")
-    return kProduct;
-  if (op == "aten::_local_scalar_dense") return kRead;
-  if (op == "aten::resolve_conj") return kResolveConj;
-  return op == "aten::resolve_neg" ? kResolveNeg : kOther;
-}
-
 Behaviour BehaviourOf(const Trace& trace) {
   // The CPU reads one of its own numbers in a microsecond, and a launch takes some tens.
   constexpr std::int64_t kLongestOwnReadNs = 1'000'000;
@@ -117,27 +107,36 @@ Behaviour BehaviourOf(const Trace& trace) {
   // Fewer, or a smaller part of the capture, may be a busy machine's doing.
   constexpr std::int64_t kFewestWaits = 3;
   constexpr int kCaptureInWaits = 10;
-  std::vector<Use> uses;
-  uses.reserve(trace.types.size());
-  for (const SpanType& type : trace.types) uses.push_back(UseOf(type.name));
-  std::array<std::int64_t, kUses> calls{};
-  std::array<std::int64_t, kUses> long_calls{};
-  Sum waited_ns = 0;
+  struct Calls {
+    std::int64_t all = 0;
+    std::int64_t slow = 0;
+    Sum slow_ns = 0;
+  } reads, products, conjugates, negations;
+  std::vector<Calls*> by_type;
+  by_type.reserve(trace.types.size());
+  for (const SpanType& type : trace.types) {
+    by_type.push_back(MatchesAny(type.name, "aten::mm|aten::addmm|aten::bmm|aten::convolution")
+                          ? &products
+                      : type.name == "aten::_local_scalar_dense" ? &reads
+                      : type.name == "aten::resolve_conj"        ? &conjugates
+                      : type.name == "aten::resolve_neg"         ? &negations
+                                                                 : nullptr);
+  }
   Sum length_ns = 0;
   for (const TraceLine& line : trace.lines) {
-    if (line.spans.empty()) continue;
-    length_ns = std::max(length_ns, Sum{line.spans.back().end_ns()} - line.spans.front().start_ns);
     for (const Span& span : line.spans) {
-      const Use use = uses[span.type];
-      ++calls[use];
-      if (span.duration_ns <= (use == kRead ? kLongestOwnReadNs : kLongestLaunchNs)) continue;
-      ++long_calls[use];
-      waited_ns += use == kRead ? span.duration_ns : 0;
+      length_ns = std::max(length_ns, Sum{span.end_ns()} - line.spans.front().start_ns);
+      Calls* calls = by_type[span.type];
+      if (calls == nullptr) continue;
+      ++calls->all;
+      if (span.duration_ns <= (calls == &reads ? kLongestOwnReadNs : kLongestLaunchNs)) continue;
+      ++calls->slow;
+      calls->slow_ns += span.duration_ns;
     }
   }
   // The CPU's matrix products call resolve_conj alone, and numpy() calls both.
-  return {long_calls[kRead] >= kFewestWaits && kCaptureInWaits * waited_ns >= length_ns,
-          calls[kResolveConj] > calls[kResolveNeg] || 2 * long_calls[kProduct] > calls[kProduct]};
+  return {reads.slow >= kFewestWaits && kCaptureInWaits * reads.slow_ns >= length_ns,
+          conjugates.all > negations.all || 2 * products.slow > products.all};
 }
 
 void ReportNoWork(const std::string& cause_and_remedy, Trace& trace) {
@@ -156,10 +155,6 @@ bool HasProcess(const Trace& trace, std::string_view pid) {
   return std::ranges::count(trace.lines, pid, &TraceLine::pid) > 0;
 }
 
-bool IsCall(const SpanType& type) {
-  return type.category == Category::kRuntime || type.category == Category::kDriver;
-}
-
 bool HasIntelGpu(const Trace& trace) { return Contains(trace.Header("deviceProperties"), "Intel"); }
 
 // Nothing shows an accelerator at work, but the profiler would not have seen one either.
@@ -171,7 +166,8 @@ void ReportUnwatchedGpu(bool computes, Trace& trace) {
         trace);
   }
   // `run` states that the script had started none.
-  if (std::ranges::any_of(trace.types, IsCall) || trace.Header("accelerators_in_use") == "0" ||
+  if (std::ranges::any_of(trace.types, &SpanType::is_call) ||
+      trace.Header("accelerators_in_use") == "0" ||
       ElementsOf(trace.Header("deviceProperties")).empty())
     return;
   const std::string remedy((HasIntelGpu(trace) ? kIntelGpu : kCudaGpu).remedy);
@@ -189,7 +185,7 @@ void ReportUnwatchedGpu(bool computes, Trace& trace) {
 void ReportUnreadWork(bool has_launches, Trace& trace) {
   for (const SpanType& type : trace.types) {
     const std::string_view category = Unquoted(type.Arg("cat"));
-    if (category.empty() || (IsCall(type) && has_launches)) continue;
+    if (category.empty() || (type.is_call() && has_launches)) continue;
     for (const Accelerator& each : kAccelerators) {
       if (!MatchesAny(category, each.categories)) continue;
       trace.findings.Fail(
@@ -206,7 +202,7 @@ void ReportUnreadWork(bool has_launches, Trace& trace) {
 
 void ReportUnreadAccelerator(Trace& trace) {
   const bool has_launches = std::ranges::any_of(trace.types, [](const SpanType& type) {
-    return IsCall(type) && pytorch::MeaningOf(type).role == Role::kLaunch;
+    return type.is_call() && pytorch::MeaningOf(type).role == Role::kLaunch;
   });
   if (std::ranges::any_of(trace.lines, [](const TraceLine& line) {
         return line.kind == LineKind::kStream && !line.spans.empty();

@@ -178,13 +178,13 @@ std::vector<std::string> ElementsOf(std::string_view array) {
 std::string MemberOf(std::string_view object, std::string_view key) {
   const std::string padded = Padded(object);
   JsonCursor json(std::string_view(padded).substr(0, object.size()));
-  std::string found;
-  if (json.Peek() != '{') return found;
-  json.Members([&](std::string_view name) {
+  if (!json.Take('{') || json.Take('}')) return {};
+  do {
+    const std::string_view name = json.Key();
     const std::string_view value = json.Value();
-    if (name == key) found = value;
-  });
-  return found;
+    if (name == key) return std::string(value);
+  } while (json.Take(','));
+  return {};
 }
 
 }  // namespace xplainer::imports

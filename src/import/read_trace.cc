@@ -85,7 +85,8 @@ class TraceReader {
   enum class Member : std::uint8_t { kRead, kEvents, kCutOff };
 
   Member ReadMember() {
-    for (std::size_t size = 1024;; size = Larger(size)) {
+    // Enough for a machine's boards, since a second try costs an exception.
+    for (std::size_t size = 4096;; size = Larger(size)) {
       const std::string_view text = Load(at_, size, text_);
       JsonCursor json(text);
       try {

@@ -73,6 +73,8 @@ struct SpanType {
   // Their values are JSON. The first is "cat", unless that is one of Kineto's for CUDA or the host.
   std::vector<std::pair<std::string_view, std::string_view>> args;
 
+  bool is_call() const { return category == Category::kRuntime || category == Category::kDriver; }
+
   // Empty if it has none.
   std::string_view Arg(std::string_view key) const {
     for (const auto& [own_key, value] : args) {

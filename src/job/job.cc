@@ -19,6 +19,9 @@ namespace xplainer::profile {
 namespace {
 
 constexpr std::size_t kMostUnpackedFiles = 128;
+// Past that, small profiles share one temporary file, which saves converting each again.
+constexpr std::size_t kLargestSpooledBytes = std::size_t{256} << 10;
+constexpr std::size_t kMostSpoolBytes = std::size_t{256} << 20;
 
 std::shared_ptr<const Source> Inflated(const std::shared_ptr<const Source>& stored,
                                        const JobOptions& options) {
@@ -147,6 +150,7 @@ void Job::AddFile(const Input& file, const OpenFile& open, bool keep_unpacked) {
   });
   source->Release(source->bytes());
   const bool keep = keep_unpacked || source == stored;
+  const Spooled spooled = keep || source == open.inflated ? Spooled() : Spool(source->bytes());
   const std::size_t first = hosts_.size();
   const auto host_named = [&](const std::optional<std::string>& merged_host) -> Host& {
     for (std::size_t i = first; i < hosts_.size(); ++i) {
@@ -161,13 +165,29 @@ void Job::AddFile(const Input& file, const OpenFile& open, bool keep_unpacked) {
              .merged_host = merged_host,
              .stored = stored,
              .source = keep ? source : nullptr,
-             .outline = keep ? outline : nullptr});
+             .outline = keep ? outline : nullptr,
+             .spooled = spooled});
   };
   for (const PlaneOutline& plane : outline->planes) {
     Host& host = host_named(plane.host);
     if (!host.capture_start_ns) host.capture_start_ns = plane.capture_start_ns;
   }
   if (outline->planes.empty()) host_named(std::nullopt);
+}
+
+Job::Spooled Job::Spool(std::string_view bytes) {
+  const std::size_t offset = last_spooled_.offset + last_spooled_.size;
+  if (bytes.size() > kLargestSpooledBytes || offset > kMostSpoolBytes) return {};
+  if (!last_spooled_.file) last_spooled_.file = std::make_shared<const File>(File::Temporary());
+  last_spooled_.file->WriteAt(offset, bytes);
+  return last_spooled_ = {last_spooled_.file, offset, bytes.size()};
+}
+
+std::shared_ptr<const Source> Job::Reopen(const Host& host) const {
+  if (!host.spooled.file) return Imported(Inflated(host.stored, options_), host.file, options_);
+  auto bytes = std::make_shared<std::string>(host.spooled.size, '\0');
+  host.spooled.file->ReadAt(host.spooled.offset, bytes->data(), bytes->size());
+  return std::make_shared<const Source>(host.stored->name(), std::move(bytes));
 }
 
 void Job::NameHosts() {
@@ -226,8 +246,7 @@ void Job::CheckUnchanged() const {
 std::shared_ptr<const Space> Job::Index(const Host& host, Indexing indexing) const {
   std::shared_ptr<const Space> indexed;
   ReadUnchanged(SourceRead(host), [&] {
-    const auto source =
-        host.source ? host.source : Imported(Inflated(host.stored, options_), host.file, options_);
+    const auto source = host.source ? host.source : Reopen(host);
     const auto outline =
         host.outline ? host.outline
                      : std::make_shared<const Outline>(ReadOutline(*source, options_.salvage));

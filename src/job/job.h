@@ -48,6 +48,13 @@ struct Memo {
 // of the old file, and if it is written to, reading it throws InputError.
 class Job {
  public:
+  // A part of a temporary file.
+  struct Spooled {
+    std::shared_ptr<const File> file;
+    std::size_t offset = 0;
+    std::size_t size = 0;
+  };
+
   struct Host {
     std::string name;
     HostName own_name;
@@ -58,6 +65,8 @@ class Job {
     // Null if it is packed, in a job with too many files to keep them all unpacked.
     std::shared_ptr<const Source> source;
     std::shared_ptr<const Outline> outline;
+    // Then, if it is small, what it was converted to.
+    Spooled spooled;
     // Set once the job is expected to be asked several questions.
     std::shared_ptr<Memo> memo;
   };
@@ -98,6 +107,8 @@ class Job {
   void Adopt(const Job& held);
   void AddFiles(const std::vector<Input>& files);
   void AddFile(const Input& file, const OpenFile& open, bool keep_unpacked);
+  Spooled Spool(std::string_view bytes);
+  std::shared_ptr<const Source> Reopen(const Host& host) const;
   void NameHosts();
   void KeepChosenHosts();
 
@@ -106,6 +117,7 @@ class Job {
   std::optional<std::int64_t> start_ns_;
   Findings findings_;
   std::shared_ptr<Memo> memo_;
+  Spooled last_spooled_;
 };
 
 // The files of a run that was chosen but not yet opened, and the findings of that choice.

@@ -266,3 +266,10 @@ def test_kinetos_own_invalid_files(corpus):
         assert "1 value taken as text, and 0 events" in report("events", path).message(
             "invalid_json"
         )
+
+
+def test_ranks_past_those_kept_open_keep_their_own_events(tmp_path):
+    for rank in range(130):
+        training(2, rank, 130, kernel_us=100 + rank).save(tmp_path, f"rank{rank}.json")
+    rows = report("devices", tmp_path)["devices"]
+    assert [row["busy_ps"] / US for row in rows] == [2 * (100 + rank) for rank in range(130)]

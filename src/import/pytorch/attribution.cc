@@ -493,10 +493,9 @@ class Attributor {
       EnterScopeAndPass(thread, thread.optimizer_step, span.start_ns);
     }
     const Role role = result_.facts[span.type].meaning.role;
-    const Category category = trace_.types[span.type].category;
     if (role == Role::kOp || role == Role::kRegion) {
       EnterOp(thread, span);
-    } else if (category == Category::kRuntime || category == Category::kDriver) {
+    } else if (trace_.types[span.type].is_call()) {
       AddRuntimeCall(thread, span);
     } else if (role == Role::kAllocation) {
       AddAllocation(thread, span);

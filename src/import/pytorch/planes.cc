@@ -57,18 +57,14 @@ class PlaneMaker {
     for (TraceLine& line : trace_.lines) {
       if (line.kind >= LineKind::kStream) devices[TrailingNumber(line.pid)].push_back(&line);
     }
-    const std::vector<std::pair<std::int64_t, std::vector<TraceLine*>>> listed(devices.begin(),
-                                                                               devices.end());
     std::vector<PlaneDraft> planes;
     planes.emplace_back(trace_, "/host:CPU");
-    for (const auto& [ordinal, lines] : listed)
+    for (const auto& [ordinal, lines] : devices)
       planes.emplace_back(trace_, fmt::format("/device:GPU:{}", ordinal));
     ParallelFor(planes.size(), [&](std::size_t i) {
-      if (i == 0) {
-        FillHost(planes[i]);
-      } else {
-        FillDevice(listed[i - 1].first, listed[i - 1].second, planes[i]);
-      }
+      if (i == 0) return FillHost(planes[i]);
+      const auto device = std::next(devices.begin(), static_cast<std::ptrdiff_t>(i) - 1);
+      FillDevice(device->first, device->second, planes[i]);
     });
     return planes;
   }
@@ -160,16 +156,13 @@ class PlaneMaker {
   void FillHost(PlaneDraft& plane) const {
     AddJobStats(plane);
     for (const Variant& variant : attribution_.variants) AddHostType(variant, plane);
-    std::vector<bool> is_call = {false};
-    for (const Variant& variant : attribution_.variants) {
-      const Category category = trace_.types[variant.type].category;
-      is_call.push_back(category == Category::kRuntime || category == Category::kDriver);
-    }
     std::function<void(const Span&, AddedStats&)> add_stats;
     if (work_.used_device()) {
-      add_stats = [is_call = std::make_shared<std::vector<bool>>(std::move(is_call)),
-                   id = plane.StatId(fact::kCorrelationId)](const Span& span, AddedStats& stats) {
-        if ((*is_call)[span.type] && span.link != kNoLink) stats.Add(id, span.link);
+      add_stats = [this, id = plane.StatId(fact::kCorrelationId)](const Span& span,
+                                                                  AddedStats& stats) {
+        if (span.link != kNoLink &&
+            trace_.types[attribution_.variants[span.type - 1].type].is_call())
+          stats.Add(id, span.link);
       };
     }
     std::vector<PlaneDraft::Line> lines;
@@ -289,15 +282,6 @@ class PlaneMaker {
   const CollectiveDescriber collectives_{trace_};
 };
 
-void ReportOmissions(Trace& trace) {
-  if (std::ranges::count(trace.types, "[memory]", &SpanType::name) > 0 &&
-      std::ranges::count(trace.stat_names, "Total Allocated") == 0) {
-    trace.findings.Info("relative_memory",
-                        "this PyTorch recorded no memory totals, so they leave out all that was "
-                        "allocated before the capture");
-  }
-}
-
 std::string HostOf(const Trace& trace, const std::string& stem) {
   if (const auto rank = IntegerOf(MemberOf(trace.Header("distributedInfo"), "rank")))
     return fmt::format("rank{}", *rank);
@@ -334,7 +318,12 @@ void WriteProfile(Trace& trace, const std::string& stem, const File& file,
   DropRepeatedEvents(trace);
   RepairTimes(trace);
   ReportUnreadAccelerator(trace);
-  ReportOmissions(trace);
+  if (std::ranges::count(trace.types, "[memory]", &SpanType::name) > 0 &&
+      std::ranges::count(trace.stat_names, "Total Allocated") == 0) {
+    trace.findings.Info("relative_memory",
+                        "this PyTorch recorded no memory totals, so they leave out all that was "
+                        "allocated before the capture");
+  }
   PlaneMaker maker(trace, stop);
   WriteSpace(trace, HostOf(trace, stem), maker.Make(), file, stop);
 }

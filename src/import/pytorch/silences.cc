@@ -59,47 +59,52 @@ class SilenceFinder {
   // What one variant does on the thread at hand.
   struct Habit {
     std::int64_t launches = 0;
-    std::int64_t longest_ns = 0;
+    // It launches whenever it runs. Otherwise it is an annotation around a burst of launches.
+    bool sure = false;
+    // How long it takes if it makes them.
+    Sum least_ns = INT64_MAX;
+    Sum most_ns = -1;
     // The last silence that it was met in, by the span that begins it.
     const Span* silence = nullptr;
-    // Only for an annotation around a burst of launches: how long it takes if it makes them.
-    Sum least_burst_ns = INT64_MAX;
-    Sum most_burst_ns = -1;
-    std::int64_t burst_launches = 0;
   };
 
-  // A span that has not ended, and the launches right inside it that have no launcher.
+  // A span that has not ended, and the launches that are put down to it.
   struct Open {
     const Span* span;
+    bool sure = false;
     std::int64_t launches = 0;
     Sum launching_ns = 0;
   };
 
-  // Null if none of the `open` spans is sure to launch whenever it runs.
-  const Span* LauncherOf(const Span& launch, std::span<const Open> open) const {
+  // It goes to the innermost span that is sure to launch whenever it runs, else to the innermost.
+  void AddLaunch(const Span& launch, std::span<Open> open) const {
     // Looking further out would take time with the depth, for every launch.
     constexpr std::size_t kMostLevels = 8;
-    for (const Open& each : open.last(std::min(open.size(), kMostLevels)) | std::views::reverse) {
-      const Span* span = each.span;
-      if (span->end_ns() > launch.start_ns &&
-          (parts_[span->type] == Part::kLauncher ||
-           span->duration_ns <= Sum{kMostLaunchLengths} * launch.duration_ns))
-        return span;
-    }
-    return nullptr;
+    const auto near = open.last(std::min(open.size(), kMostLevels)) | std::views::reverse;
+    const auto sure = std::ranges::find_if(near, [&](const Open& each) {
+      return each.span->end_ns() > launch.start_ns &&
+             (parts_[each.span->type] == Part::kLauncher ||
+              each.span->duration_ns <= Sum{kMostLaunchLengths} * launch.duration_ns);
+    });
+    Open& launcher = sure == near.end() ? open.back() : *sure;
+    launcher.sure = launcher.sure || sure != near.end();
+    ++launcher.launches;
+    launcher.launching_ns += launch.duration_ns;
   }
 
   // An annotation that had nothing to launch would be quicker by the time that its launches take.
   void CloseUntil(std::int64_t now_ns, std::vector<Open>& open,
                   std::vector<std::uint32_t>& learnt) {
     for (; !open.empty() && open.back().span->end_ns() <= now_ns; open.pop_back()) {
-      const auto& [span, launches, launching_ns] = open.back();
-      if (launches == 0 || span->duration_ns > kMostLaunchLengths * launching_ns) continue;
+      const auto& [span, sure, launches, launching_ns] = open.back();
+      const Sum ns = span->duration_ns;
+      if (launches == 0 || (!sure && ns > kMostLaunchLengths * launching_ns)) continue;
       Habit& habit = habits_[span->type];
-      if (habit.burst_launches == 0) learnt.push_back(span->type);
-      habit.burst_launches += launches;
-      habit.least_burst_ns = std::min(habit.least_burst_ns, span->duration_ns - launching_ns / 2);
-      habit.most_burst_ns = std::max(habit.most_burst_ns, span->duration_ns + launching_ns / 2);
+      if (habit.launches == 0) learnt.push_back(span->type);
+      habit.launches += launches;
+      habit.sure = habit.sure || sure;
+      habit.least_ns = std::min(habit.least_ns, sure ? 0 : ns - launching_ns / 2);
+      habit.most_ns = std::max(habit.most_ns, sure ? kTimesSlower * ns : ns + launching_ns / 2);
     }
   }
 
@@ -115,16 +120,7 @@ class SilenceFinder {
         continue;
       }
       launches.push_back(&span);
-      const Span* launcher = LauncherOf(span, open);
-      if (launcher == nullptr) {
-        if (open.empty()) continue;
-        ++open.back().launches;
-        open.back().launching_ns += span.duration_ns;
-        continue;
-      }
-      Habit& habit = habits_[launcher->type];
-      if (habit.launches++ == 0) learnt.push_back(launcher->type);
-      habit.longest_ns = std::max<std::int64_t>(habit.longest_ns, launcher->duration_ns);
+      if (!open.empty()) AddLaunch(span, open);
     }
     CloseUntil(INT64_MAX, open, learnt);
     std::vector<Silence> silences;
@@ -146,27 +142,19 @@ class SilenceFinder {
   std::int64_t Gather(std::span<Span> spans, Silence& silence) {
     std::int64_t launches = 0;
     std::int64_t burst_launches = 0;
-    std::size_t empty_turns = 0;
-    std::size_t bursts = 0;
+    std::int64_t more_bursts = 0;
     for (Span& span : spans) {
       Habit& habit = habits_[span.type];
-      if (habit.launches + habit.burst_launches == 0 || span.end_ns() >= silence.end_ns) continue;
-      if (habit.launches > 0) {
-        if (span.duration_ns > Sum{kTimesSlower} * habit.longest_ns) continue;
-      } else if (span.duration_ns < habit.least_burst_ns ||
-                 span.duration_ns > habit.most_burst_ns) {
-        ++empty_turns;
-        continue;
-      } else {
-        ++bursts;
-      }
+      if (habit.launches == 0 || span.end_ns() >= silence.end_ns) continue;
+      const bool fits = span.duration_ns >= habit.least_ns && span.duration_ns <= habit.most_ns;
+      if (!habit.sure) more_bursts += fits ? 1 : -1;
+      if (!fits) continue;
       silence.launchers.push_back(&span);
-      if (std::exchange(habit.silence, spans.data()) == spans.data()) continue;
-      launches += habit.launches;
-      burst_launches += habit.burst_launches;
+      if (std::exchange(habit.silence, spans.data()) != spans.data())
+        (habit.sure ? launches : burst_launches) += habit.launches;
     }
     // Among many empty turns, a few take as long as a burst by chance.
-    return launches + (bursts > empty_turns ? burst_launches : 0);
+    return launches + (more_bursts > 0 ? burst_launches : 0);
   }
 
   // Most traces have no silence, and never need these.
