@@ -80,7 +80,7 @@ std::size_t DropUntimedKernels(Trace& trace) {
     for (const Span& work : line.kind == LineKind::kStream ? line.spans : std::span<Span>()) {
       const std::int64_t ns = work.duration_ns;
       if (ns < 0 || trace.types[work.type].category != Category::kKernel) continue;
-      if (ns == 0) ++zeros[work.type];
+      zeros[work.type] += ns == 0;
       if (ns > 0) shortest_ns[work.type] = std::min(shortest_ns[work.type], ns);
       more_zeros += ns == 0 ? 1 : -1;
       rounded = rounded && ns % kMicrosecondNs == 0;
