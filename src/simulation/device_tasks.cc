@@ -14,6 +14,13 @@ namespace {
 
 using activity::Kind;
 
+// Fewer launches onto an idle stream may all have waited for something else, such as a copy. The
+// lag is then at most that of a plain kernel on an idle GPU.
+constexpr std::size_t kFewestForMedian = 3;
+constexpr double kPlainLaunchLagPs = 20 * kPsPerUs;
+// A large graph's first kernel, or a thread that must be woken, takes up to this long.
+constexpr double kLongestLaunchLagPs = kPsPerMs;
+
 class StreamTasks {
  public:
   StreamTasks(const HostPart& part, const activity::Device& device, Stream& stream,
@@ -185,8 +192,7 @@ class StreamLinker {
           .push_back(std::max(static_cast<double>(piece.range.start_ps - ready_ps), 0.0));
     }
     order_lag_ps_ = orders_ps.empty() ? 0 : stats::Median(orders_ps);
-    // A few launches onto an idle stream may all have waited for something else, such as a copy.
-    const double longest_ps = launches_ps.size() < 3 ? 20 * kPsPerUs : kPsPerMs;
+    const double longest_ps = launches_ps.size() < kFewestForMedian ? kPlainLaunchLagPs : kLongestLaunchLagPs;
     launch_lag_ps_ = launches_ps.empty() ? 0 : std::min(stats::Median(launches_ps), longest_ps);
   }
 
@@ -198,9 +204,9 @@ class StreamLinker {
   // one before, whether or not they kept it waiting this time.
   void AddImplied(const Piece& piece) {
     if (!stream_.main) {
-      const Piece* last = device_.streams[device_.main].LastBy(piece.range.start_ps);
-      if (KindOf(piece) == Kind::kCommunication && last != nullptr &&
-          last->launch_ps <= piece.launch_ps && last->range.start_ps < piece.range.start_ps)
+      if (KindOf(piece) != Kind::kCommunication) return;
+      const Piece* last = device_.streams[device_.main].LastBy(piece.range.start_ps, piece.launch_ps);
+      if (last != nullptr && last->range.start_ps < piece.range.start_ps)
         causes_.push_back({{last->last_task, piece.first_task}, last->range.end_ps, 0});
       return;
     }
@@ -228,7 +234,7 @@ class StreamLinker {
     causes_ = {
         {part_.After(stream_.lane, before == nullptr ? kNone : before->last_task, piece.first_task),
          IdleFromPs(piece), order_lag_ps_}};
-    if (piece.launch_ps != kNoLaunch) {
+    if (piece.launch_ps != kNoLaunch && (before == nullptr || before->launch_ps != piece.launch_ps)) {
       causes_.push_back({host_.LaunchAt(piece.launch_ps, piece.first_task),
                          std::min(piece.launch_ps, piece.range.start_ps), launch_lag_ps_});
     }
@@ -245,6 +251,7 @@ class StreamLinker {
     std::int64_t earlier_ps = queued ? device_.steps->bounds_ps.front() : -kFarthestPs;
     if (before == nullptr)
       earlier_ps = std::max(earlier_ps, ends_.EarlierWorkPs(piece.range.start_ps));
+    if (before == nullptr) part_.block.lanes[stream_.lane].ready_ps = std::max(stream_.idle_from_ps, earlier_ps);
     const Cause* last = &*std::ranges::max_element(causes_, {}, expected_ps);
     for (Cause& cause : causes_) {
       const std::int64_t from_ps = &cause == last ? std::max(cause.at_ps, earlier_ps) : cause.at_ps;
@@ -274,7 +281,7 @@ class StreamLinker {
   void LinkThroughGaps() {
     const TimeRange window = part_.RangeIn(device_.steps->bounds_ps);
     std::uint32_t latest = kNone;
-    std::int64_t idle_from_ps = window.start_ps;
+    std::int64_t idle_from_ps = part_.block.lanes[stream_.lane].ready_ps = window.start_ps;
     const auto wait_for = [&](const Piece& next) {
       const Piece* other = LatestElsewhere(next, idle_from_ps);
       if (other != nullptr) {

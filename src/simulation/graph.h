@@ -34,6 +34,8 @@ struct Lane {
   std::string name;
   // Numbers the job's devices, and apart from them its hosts.
   std::uint32_t rank;
+  // When it had done what precedes its block.
+  std::int64_t ready_ps = -kFarthestPs;
 };
 
 struct Task {

@@ -36,8 +36,9 @@ class HostTasks {
   // Gives when what the task waited for on this stream ended.
   std::int64_t WaitFor(const DeviceStreams& device, const Stream& stream, std::uint32_t task);
   void ShortenBlockedLaunches();
-  void LinkWorkers();
-  void LinkQueues();
+  std::uint32_t AddLoader(std::int64_t ready_ps);
+  void LinkWorkers(std::span<const std::int64_t> bounds_ps);
+  void LinkQueues(TimeRange window);
 
   const HostPart& part_;
   Block& block_;

@@ -1,9 +1,10 @@
 #include "simulation/streams.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <set>
 
-#include "base/units.h"
 #include "steps/sweep.h"
 
 namespace xplainer::simulation {
@@ -11,10 +12,14 @@ namespace {
 
 using activity::Interval;
 
+constexpr float kLeadRounding = 4 * std::numeric_limits<float>::epsilon();
+
 // A CPU's ops run on any thread, and only its collectives wait beside the rest.
+constexpr std::uint32_t kCollectivesOfCpu = UINT32_MAX;
+
 std::uint32_t StreamOf(const activity::Site& site) {
   if (site.stream != 0) return site.stream;
-  return site.kind == activity::Kind::kCommunication ? UINT32_MAX : 0;
+  return site.kind == activity::Kind::kCommunication ? kCollectivesOfCpu : 0;
 }
 
 std::int32_t StepOf(const HostPart& part, const steps::DeviceSteps& device, const Interval& op) {
@@ -24,12 +29,17 @@ std::int32_t StepOf(const HostPart& part, const steps::DeviceSteps& device, cons
 
 std::int64_t LaunchOf(const HostPart& part, const Stream& stream, const Interval& op) {
   if (!part.has_launches() || !op.has_launch()) return kNoLaunch;
+  // Ops of one launch state it with different roundings, since each keeps its lead in a float.
+  const std::int64_t latest_ps = stream.pieces.empty() ? kNoLaunch : stream.pieces.back().launch_ps;
+  if (latest_ps != kNoLaunch &&
+      std::abs(static_cast<float>(op.launch_ps() - latest_ps)) <= 1 + kLeadRounding * op.lead_ps)
+    return latest_ps;
   // A copy from pageable memory starts when its call has staged it. That is the host's work, unless
   // the stream kept it waiting.
   const std::int64_t idle_from_ps =
       stream.pieces.empty() ? stream.idle_from_ps : stream.pieces.back().range.end_ps;
   if (part.activity.sites[op.site].kind != activity::Kind::kCopy ||
-      idle_from_ps > op.start_ps - 100 * kPsPerUs || op.launch_ps() > op.start_ps - 100 * kPsPerUs)
+      op.start_ps - std::max(idle_from_ps, op.launch_ps()) < kUsualLatencyPs)
     return op.launch_ps();
   const activity::HostTimeline& host = part.activity.host;
   const auto* call =
@@ -40,16 +50,18 @@ std::int64_t LaunchOf(const HostPart& part, const Stream& stream, const Interval
   return staged ? op.start_ps : op.launch_ps();
 }
 
-// Ops that run side by side share the time, and a kernel that starts early only waits.
+// Ops that run side by side share the time, and a kernel that starts early only waits. The time of
+// a loop or a call is what is left by the ops inside it, of which `collectives` run apart.
 void AddPieces(const HostPart& part, const steps::DeviceSteps& device,
-               const std::vector<Interval>& ops, TimeRange window, Stream& stream) {
+               const std::vector<Interval>& ops, std::span<const Interval> collectives,
+               TimeRange window, Stream& stream) {
   const auto add = [&](const Interval& op, TimeRange range) {
     const std::int32_t step =
         std::clamp(StepOf(part, device, op), part.block.first_step, part.block.last_step);
     stream.pieces.push_back({range, LaunchOf(part, stream, op), op.site, step});
   };
   const activity::Site& site = part.activity.sites[ops.front().site];
-  const bool shared = !site.is_kernel && StreamOf(site) != UINT32_MAX &&
+  const bool shared = !site.is_kernel && StreamOf(site) != kCollectivesOfCpu &&
                       (site.stream == 0 ||
                        std::ranges::any_of(ops, [](const Interval& op) { return op.parent != 0; }));
   if (!shared) {
@@ -60,11 +72,22 @@ void AddPieces(const HostPart& part, const steps::DeviceSteps& device,
     }
     return;
   }
+  std::vector<TimeRange> elsewhere;
+  for (const Interval& op : collectives) elsewhere.push_back(op.range());
+  elsewhere = Union(std::move(elsewhere));
+  const auto add_own_time = [&](const Interval& parent, TimeRange range) {
+    for (auto inside = std::ranges::upper_bound(elsewhere, range.start_ps, {}, &TimeRange::end_ps);
+         inside != elsewhere.end() && inside->start_ps < range.end_ps; ++inside) {
+      if (range.start_ps < inside->start_ps) add(parent, {range.start_ps, inside->start_ps});
+      range.start_ps = inside->end_ps;
+    }
+    if (range.start_ps < range.end_ps) add(parent, range);
+  };
   std::set<const Interval*> working;
   steps::Sweep(
       {ops}, window, working,
       [&](TimeRange range, const Interval* alone) {
-        if (alone != nullptr) return add(*alone, range);
+        if (alone != nullptr) return alone->parent != 0 ? add_own_time(*alone, range) : add(*alone, range);
         const auto cut = [&](std::size_t i) {
           return range.start_ps +
                  static_cast<std::int64_t>(Sum{range.duration_ps()} * i / working.size());
@@ -82,6 +105,13 @@ void AddPieces(const HostPart& part, const steps::DeviceSteps& device,
 const Piece* Stream::LastBy(std::int64_t ps) const {
   const auto next =
       std::ranges::upper_bound(pieces, ps, {}, [](const Piece& each) { return each.range.end_ps; });
+  return next == pieces.begin() ? nullptr : &next[-1];
+}
+
+const Piece* Stream::LastBy(std::int64_t ps, std::int64_t launch_ps) const {
+  const auto next = std::ranges::partition_point(pieces, [&](const Piece& each) {
+    return each.range.end_ps <= ps && each.launch_ps <= launch_ps;
+  });
   return next == pieces.begin() ? nullptr : &next[-1];
 }
 
@@ -119,13 +149,14 @@ DeviceStreams StreamsOf(const HostPart& part, const steps::DeviceSteps& device,
 
   DeviceStreams streams{&device};
   Sum most_ps = -1;
+  const std::vector<Interval>& collectives = by_stream[kCollectivesOfCpu].ops;
   for (const auto& [number, found] : by_stream) {
     if (found.ops.empty()) continue;
     if (found.compute_ps > most_ps) streams.main = streams.streams.size();
     most_ps = std::max(most_ps, found.compute_ps);
     Stream& stream = streams.streams.emplace_back(
         Stream{part.AddLane(LaneKind::kDevice, device.device->name, rank), {}, found.idle_from_ps});
-    AddPieces(part, device, found.ops, window, stream);
+    AddPieces(part, device, found.ops, collectives, window, stream);
   }
   if (!streams.streams.empty()) streams.streams[streams.main].main = true;
   return streams;

@@ -3,10 +3,12 @@
 #include <vector>
 
 #include "simulation/host_part.h"
+#include "steps/idle_causes.h"
 
 namespace xplainer::simulation {
 
 inline constexpr std::int64_t kNoLaunch = INT64_MIN;
+inline constexpr std::int64_t kUsualLatencyPs = steps::IdleExplainer::kUsualLatencyPs;
 
 // An op, or a part of one, that has a stream to itself.
 struct Piece {
@@ -30,6 +32,8 @@ struct Stream {
 
   // The last that has ended by then, or null.
   const Piece* LastBy(std::int64_t ps) const;
+  // The same among those that were launched by `launch_ps`.
+  const Piece* LastBy(std::int64_t ps, std::int64_t launch_ps) const;
 };
 
 struct DeviceStreams {
