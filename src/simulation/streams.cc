@@ -23,7 +23,7 @@ std::uint32_t StreamOf(const activity::Site& site) {
 }
 
 std::int32_t StepOf(const HostPart& part, const steps::DeviceSteps& device, const Interval& op) {
-  return part.has_launches() && op.has_launch() ? part.StepAt(part.launch_bounds_ps, op.launch_ps())
+  return part.has_launches() && part.steps.marked_on_host && op.has_launch() ? part.StepAt(part.launch_bounds_ps, op.launch_ps())
                                                 : part.StepAt(device.bounds_ps, op.start_ps);
 }
 

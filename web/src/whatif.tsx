@@ -67,7 +67,10 @@ function Levers({ report }: { report: Report }) {
       ...Object.fromEntries(Object.keys(SWITCHES).map((name) => [name, get(`--${name}`)])),
     }),
   );
-  if (levers.length === 0) return <p class="empty">There are no steps to simulate.</p>;
+  if (rowsOf(report, "prediction").length === 0)
+    return <p class="empty">There are no steps to simulate.</p>;
+  if (levers.length === 0)
+    return <p class="empty">The simulated step is too far off the measured one to predict from.</p>;
   const path = tableOf(changed.value, "critical_path");
   const switches = Object.entries(SWITCHES).map(([name, label]) => (
     <button

@@ -22,7 +22,16 @@ namespace {
 using namespace column;
 using simulation::Label;
 
+// The size of the sample, and how many tasks all levers together may play, keep it under a second.
 constexpr std::size_t kMostOps = 40'000;
+constexpr std::size_t kTasksToPlay = 3'000'000;
+constexpr std::size_t kFewestLevers = 12;  // As many as are shown.
+// Less would show as 0.0%.
+constexpr double kSmallestLeverShare = 0.001;
+// On the path, the runtime's gaps between ops count with the op before them up to this length, and
+// a part that is shorter than any op gets no row.
+constexpr double kLongestJoinedGapPs = 20 * kPsPerUs;
+constexpr double kShortestRowPs = 100 * kPsPerNs;
 
 // A row of the budget by scope, or what the host does under one name.
 struct Lever {
@@ -73,15 +82,20 @@ class Predictor {
     const std::vector<double> periods_ps = job.CountedPeriodsPs();
     if (!capture_.LacksDeviceData()) scales_.Check();
     if (!simulator.empty() && !periods_ps.empty()) {
-      simulation::Change change{{}, question_.no_stragglers, question_.overlap};
-      for (const Work& work : works_) change.factors.push_back(scales_.FactorOf(work.matches));
+      const double base_ps = stats::Mean(periods_ps);
       const double replayed_ps = simulator.PeriodPs({});
-      const std::int64_t step = TypicalStep(job);
-      const std::vector<simulation::Link> path = simulator.CriticalPath(change, step);
-      AddLevers(simulator, replayed_ps);
-      AddPath(path, step);
-      AddPrediction(stats::Mean(periods_ps), replayed_ps, simulator.PeriodPs(change), path);
-      ReportDoubts(stats::Mean(periods_ps), replayed_ps);
+      if (simulation::ReplayHolds(replayed_ps, base_ps)) {
+        simulation::Change change{{}, question_.no_stragglers, question_.overlap};
+        for (const Work& work : works_) change.factors.push_back(scales_.FactorOf(work.matches));
+        const std::int64_t step = TypicalStep(job);
+        const std::vector<simulation::Link> path = simulator.CriticalPath(change, step);
+        AddLevers(simulator, replayed_ps);
+        AddPath(path, step);
+        AddPrediction(base_ps, replayed_ps, simulator.PeriodPs(change), path);
+        ReportGuesses();
+      } else {
+        ReportMiss(base_ps, replayed_ps);
+      }
     }
     return capture_.Finish(std::move(levers_table_), std::move(path_table_),
                            std::move(prediction_));
@@ -109,20 +123,18 @@ class Predictor {
 
   // Each costs a simulation, so only the largest that match are tried.
   void AddLevers(const simulation::Simulator& simulator, double replayed_ps) {
-    constexpr std::size_t kTasksToPlay = 3'000'000;
-    constexpr double kSmallestShare = 0.001;
     const std::vector<double> label_ps = simulator.TimesPs(works_.size());
     std::vector<double> lever_ps(levers_.size());
     for (std::size_t i = 0; i < works_.size(); ++i) lever_ps[works_[i].lever] += label_ps[i];
     std::vector<std::uint32_t> tried;
     for (std::uint32_t i = 1; i < levers_.size(); ++i) {
-      if (lever_ps[i] >= kSmallestShare * replayed_ps &&
+      if (lever_ps[i] >= kSmallestLeverShare * replayed_ps &&
           capture_.selection().match.Matches(levers_[i].name))
         tried.push_back(i);
     }
     std::ranges::stable_sort(tried, std::greater(), [&](std::uint32_t i) { return lever_ps[i]; });
     tried.resize(
-        std::min(tried.size(), std::max<std::size_t>(kTasksToPlay / simulator.tasks(), 12)));
+        std::min(tried.size(), std::max(kTasksToPlay / simulator.tasks(), kFewestLevers)));
     std::vector<double> saving_ps(levers_.size());
     ParallelFor(tried.size(), [&](std::size_t i) {
       simulation::Change change;
@@ -131,7 +143,8 @@ class Predictor {
     });
     std::ranges::stable_sort(tried, std::greater(), [&](std::uint32_t i) { return saving_ps[i]; });
     for (const std::uint32_t i : tried) {
-      levers_table_.AddRow({levers_[i].name, levers_[i].kind, RoundedPs(lever_ps[i]),
+      // Work on several streams at once goes on for no longer than the step.
+      levers_table_.AddRow({levers_[i].name, levers_[i].kind, RoundedPs(std::min(lever_ps[i], replayed_ps)),
                             RoundedPs(saving_ps[i]), saving_ps[i] / replayed_ps,
                             TextOrNull(levers_[i].cause)});
     }
@@ -148,13 +161,13 @@ class Predictor {
       if (link.step != step) continue;
       // The runtime's small gaps between ops count with the op before them.
       const bool gap = link.lane->kind == simulation::LaneKind::kDevice &&
-                       works_[link.label].op.empty() && link.ps < 20 * kPsPerUs;
+                       works_[link.label].op.empty() && link.ps < kLongestJoinedGapPs;
       const bool joins = !rows.empty() && rows.back().lane->name == link.lane->name &&
                          rows.back().lane->host == link.lane->host &&
                          (gap || rows.back().label == link.label);
       if (joins) {
         rows.back().ps += link.ps;
-      } else if (link.ps >= 100 * kPsPerNs) {
+      } else if (link.ps >= kShortestRowPs) {
         rows.push_back(link);
       }
     }
@@ -187,12 +200,11 @@ class Predictor {
     prediction_.AddRow({RoundedPs(base_ps), RoundedPs(replayed_ps),
                         changed ? RoundedPs(predicted_ps) : std::nullopt,
                         changed ? predicted_ps / replayed_ps - 1 : NAN,
-                        path.empty() ? Cell() : Cell(kBounds.at(largest(bound_ps))),
+                        kBounds.at(largest(bound_ps)),
                         TextOrNull(levers_[largest(lever_ps)].name)});
   }
 
-  void ReportDoubts(double base_ps, double replayed_ps) {
-    constexpr double kWidestMiss = 0.05;
+  void ReportGuesses() {
     Findings& findings = capture_.findings();
     if (graph_.guesses().inferred_waits) {
       findings.Info(
@@ -211,11 +223,14 @@ class Predictor {
                     "--overlap gives a bound: it lets no compute wait for communication, though "
                     "some needs its result");
     }
-    if (std::abs(replayed_ps / base_ps - 1) <= kWidestMiss) return;
-    findings.Warn(
+  }
+
+  void ReportMiss(double base_ps, double replayed_ps) {
+    prediction_.AddRow({RoundedPs(base_ps), RoundedPs(replayed_ps), Cell(), Cell(), Cell(), Cell()});
+    capture_.findings().Warn(
         "replay_mismatch",
-        fmt::format("with no change, the simulated step is {} off the measured one, so predictions "
-                    "are rough; {}",
+        fmt::format("with no change, the simulated step is {} off the measured one, so nothing is "
+                    "predicted; {}. Capture or choose more steps, after the warm-up",
                     FormatChange(replayed_ps / base_ps - 1),
                     replayed_ps > base_ps
                         ? "these steps may have used up a lead that the host or a loader had built"

@@ -206,11 +206,13 @@ void ShowWhatIf(const Report& report, Page& page) {
   const auto ps = [&](std::string_view column) {
     return FormatPs(prediction.at(0, column).integer());
   };
+  const std::string measured = fmt::format("The mean step takes {}, and {} when it is simulated.",
+                                           ps("base_ps"), ps("replayed_ps"));
+  if (prediction.at(0, "bound_by").null())
+    return page.Paragraph(measured + " That is too far off to predict from.", Tone::kStrong);
   const std::string limit =
       fmt::format("the {} sets its pace, most of all {}", prediction.at(0, "bound_by").text(),
                   prediction.at(0, "limit").text());
-  const std::string measured = fmt::format("The mean step takes {}, and {} when it is simulated.",
-                                           ps("base_ps"), ps("replayed_ps"));
   page.Paragraph(
       prediction.at(0, "predicted_ps").null()
           ? fmt::format("{} Today {}.", measured, limit)
