@@ -73,11 +73,9 @@ bool Predict(const JobTopics& topics, std::size_t number, const Predictor& predi
 Predictor::Predictor(const simulation::Simulator& simulator, const simulation::Guesses& guesses,
                      double period_ps)
     : simulator_(simulator), guessed_(guesses.inferred_waits || guesses.unknown_launches) {
-  // A replay that misses by more lacks something that decides the step.
-  constexpr double kWidestMiss = 0.05;
   if (simulator.empty()) return;
   const double replayed_ps = simulator.PeriodPs({});
-  if (std::abs(replayed_ps / period_ps - 1) <= kWidestMiss) replayed_ps_ = replayed_ps;
+  if (simulation::ReplayHolds(replayed_ps, period_ps)) replayed_ps_ = replayed_ps;
 }
 
 std::optional<double> Predictor::SavingPs(const simulation::Change& change) const {

@@ -192,7 +192,8 @@ class StreamLinker {
           .push_back(std::max(static_cast<double>(piece.range.start_ps - ready_ps), 0.0));
     }
     order_lag_ps_ = orders_ps.empty() ? 0 : stats::Median(orders_ps);
-    const double longest_ps = launches_ps.size() < kFewestForMedian ? kPlainLaunchLagPs : kLongestLaunchLagPs;
+    const double longest_ps =
+        launches_ps.size() < kFewestForMedian ? kPlainLaunchLagPs : kLongestLaunchLagPs;
     launch_lag_ps_ = launches_ps.empty() ? 0 : std::min(stats::Median(launches_ps), longest_ps);
   }
 
@@ -205,7 +206,8 @@ class StreamLinker {
   void AddImplied(const Piece& piece) {
     if (!stream_.main) {
       if (KindOf(piece) != Kind::kCommunication) return;
-      const Piece* last = device_.streams[device_.main].LastBy(piece.range.start_ps, piece.launch_ps);
+      const Piece* last =
+          device_.streams[device_.main].LastBy(piece.range.start_ps, piece.launch_ps);
       if (last != nullptr && last->range.start_ps < piece.range.start_ps)
         causes_.push_back({{last->last_task, piece.first_task}, last->range.end_ps, 0});
       return;
@@ -234,7 +236,8 @@ class StreamLinker {
     causes_ = {
         {part_.After(stream_.lane, before == nullptr ? kNone : before->last_task, piece.first_task),
          IdleFromPs(piece), order_lag_ps_}};
-    if (piece.launch_ps != kNoLaunch && (before == nullptr || before->launch_ps != piece.launch_ps)) {
+    if (piece.launch_ps != kNoLaunch &&
+        (before == nullptr || before->launch_ps != piece.launch_ps)) {
       causes_.push_back({host_.LaunchAt(piece.launch_ps, piece.first_task),
                          std::min(piece.launch_ps, piece.range.start_ps), launch_lag_ps_});
     }
@@ -248,17 +251,21 @@ class StreamLinker {
     // Another stream's work before the block may be what the block's first piece waited for.
     // So may work from before the capture, if the devices lag.
     const bool queued = before == nullptr && part_.steps.asynchronous;
-    std::int64_t earlier_ps = queued ? device_.steps->bounds_ps.front() : -kFarthestPs;
+    std::int64_t earlier_ps = queued ? part_.steps.bounds_ps.front() : -kFarthestPs;
     if (before == nullptr)
       earlier_ps = std::max(earlier_ps, ends_.EarlierWorkPs(piece.range.start_ps));
-    if (before == nullptr) part_.block.lanes[stream_.lane].ready_ps = std::max(stream_.idle_from_ps, earlier_ps);
+    if (before == nullptr)
+      part_.block.lanes[stream_.lane].ready_ps = std::max(stream_.idle_from_ps, earlier_ps);
     const Cause* last = &*std::ranges::max_element(causes_, {}, expected_ps);
+    const auto gap_ps = [&](std::int64_t since_ps) {
+      return static_cast<double>(TimeRange{since_ps, piece.range.start_ps}.duration_ps());
+    };
     for (Cause& cause : causes_) {
-      const std::int64_t from_ps = &cause == last ? std::max(cause.at_ps, earlier_ps) : cause.at_ps;
-      const auto gap_ps =
-          static_cast<double>(TimeRange{from_ps, piece.range.start_ps}.duration_ps());
-      const bool whole = &cause == last && from_ps != -kFarthestPs;
-      cause.dependency.lag_ps = whole ? gap_ps : std::min(gap_ps, cause.usual_lag_ps);
+      const std::int64_t from_ps = std::max(cause.at_ps, earlier_ps);
+      const double usual_ps = std::min(gap_ps(cause.at_ps), cause.usual_lag_ps);
+      cause.dependency.lag_ps = &cause == last && from_ps != -kFarthestPs
+                                    ? std::max(gap_ps(from_ps), usual_ps)
+                                    : usual_ps;
       cause.dependency.label = host_.LabelOfLag(cause.dependency.lag_ps);
       part_.block.dependencies.push_back(cause.dependency);
     }

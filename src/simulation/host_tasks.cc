@@ -155,8 +155,11 @@ void HostTasks::InferWaits() {
   std::vector<Segment*> matched;
   for (Segment& segment : segments_) {
     const Cause cause = part_.activity.host.states[segment.state].cause;
-    if (segment.waits || cause == Cause::kInput || cause == Cause::kCompile || (cause == Cause::kHost && seen_to_wait)) continue;
-    if (evidence.Note(block_.tasks[segment.task].recorded, segment.state)) matched.push_back(&segment);
+    if (segment.waits || cause == Cause::kInput || cause == Cause::kCompile ||
+        (cause == Cause::kHost && seen_to_wait))
+      continue;
+    if (evidence.Note(block_.tasks[segment.task].recorded, segment.state))
+      matched.push_back(&segment);
   }
   for (Segment* segment : matched) {
     segment->waits = evidence.Waits(segment->state);
@@ -169,7 +172,8 @@ void HostTasks::InferWaits() {
 std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& stream,
                                 std::uint32_t task) {
   const TimeRange wait = block_.tasks[task].recorded;
-  const std::int64_t launched_by_ps = wait.start_ps + std::min(kClockSlackPs, wait.duration_ps() / 2);
+  const std::int64_t launched_by_ps =
+      wait.start_ps + std::min(kClockSlackPs, wait.duration_ps() / 2);
   const auto launched = [&](const Piece& each) {
     return each.launch_ps == kNoLaunch ? each.range.start_ps <= launched_by_ps
                                        : each.launch_ps <= wait.start_ps;

@@ -46,8 +46,10 @@ void HostTasks::LinkWorkers(std::span<const std::int64_t> bounds_ps) {
   std::map<std::uint32_t, std::int64_t> unfinished_ps;
   for (const activity::WorkerSpan& span : host.worker_spans) {
     if (span.range.end_ps <= window.start_ps || span.range.start_ps >= window.end_ps) continue;
-    if (span.range.end_ps <= window.end_ps) spans.push_back(&span);
-    else unfinished_ps[span.thread] = window.end_ps - span.range.start_ps;
+    if (span.range.end_ps <= window.end_ps)
+      spans.push_back(&span);
+    else
+      unfinished_ps[span.thread] = window.end_ps - span.range.start_ps;
   }
   std::ranges::stable_sort(spans, {}, [](const auto* span) { return span->range.end_ps; });
   std::vector<std::int64_t> ends_ps;
@@ -58,8 +60,7 @@ void HostTasks::LinkWorkers(std::span<const std::int64_t> bounds_ps) {
   std::vector<std::pair<Segment*, std::size_t>> takes;
   for (Segment& segment : segments_) {
     if (segment.waits) continue;
-    if (const auto span =
-            evidence.Note(block_.tasks[segment.task].recorded, segment.state))
+    if (const auto span = evidence.Note(block_.tasks[segment.task].recorded, segment.state))
       takes.emplace_back(&segment, *span);
   }
   std::erase_if(takes, [&](const auto& take) { return !evidence.Waits(take.first->state); });
@@ -94,7 +95,8 @@ void HostTasks::LinkWorkers(std::span<const std::int64_t> bounds_ps) {
 // A loader that keeps the loop waiting is busy all the time, so it took from one batch to the next.
 void HostTasks::LinkQueues(TimeRange window) {
   const std::int32_t steps = block_.last_step - block_.first_step + 1;
-  const std::int64_t shortest_ps = std::max(kLongestTakePs, window.duration_ps() / steps / kTakesInStep);
+  const std::int64_t shortest_ps =
+      std::max(kLongestTakePs, window.duration_ps() / steps / kTakesInStep);
   std::map<std::uint32_t, std::vector<std::uint32_t>> takes_by_lane;
   for (const Segment& segment : segments_) {
     const Task& task = block_.tasks[segment.task];

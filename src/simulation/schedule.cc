@@ -288,8 +288,7 @@ class Schedule::Player {
       const double later_ps = ReadyPs(edge) - (last == nullptr ? -1 : ReadyPs(*last));
       const bool ties =
           last != nullptr && block_.tasks[task].lane == kNone && std::abs(later_ps) < kTiePs;
-      if (ties ? waited_ps(edge) < waited_ps(*last) : later_ps > 0)
-        last = &edge;
+      if (ties ? waited_ps(edge) < waited_ps(*last) : later_ps > 0) last = &edge;
     }
     return last;
   }

@@ -54,6 +54,7 @@ Timing TimingOf(const Block& block, const Change& change) {
 }  // namespace
 
 bool ReplayHolds(double replayed_ps, double measured_ps) {
+  // One that misses by more lacks something that decides the step.
   constexpr double kWidestMiss = 0.05;
   return std::abs(replayed_ps - measured_ps) <= kWidestMiss * measured_ps;
 }

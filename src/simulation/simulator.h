@@ -18,8 +18,7 @@ struct Change {
   std::string_view host;
 };
 
-// Whether a replay with no change is near enough to the measured period for the model to be
-// believed. Smaller gains than it may miss by are lost in the noise between two runs.
+// Whether the model is to be believed, by how near its replay with no change comes.
 bool ReplayHolds(double replayed_ps, double measured_ps);
 
 // Says what a change does to the mean of a sample of steps.

@@ -23,8 +23,9 @@ std::uint32_t StreamOf(const activity::Site& site) {
 }
 
 std::int32_t StepOf(const HostPart& part, const steps::DeviceSteps& device, const Interval& op) {
-  return part.has_launches() && part.steps.marked_on_host && op.has_launch() ? part.StepAt(part.launch_bounds_ps, op.launch_ps())
-                                                : part.StepAt(device.bounds_ps, op.start_ps);
+  return part.has_launches() && part.steps.marked_on_host && op.has_launch()
+             ? part.StepAt(part.launch_bounds_ps, op.launch_ps())
+             : part.StepAt(device.bounds_ps, op.start_ps);
 }
 
 std::int64_t LaunchOf(const HostPart& part, const Stream& stream, const Interval& op) {
@@ -87,7 +88,8 @@ void AddPieces(const HostPart& part, const steps::DeviceSteps& device,
   steps::Sweep(
       {ops}, window, working,
       [&](TimeRange range, const Interval* alone) {
-        if (alone != nullptr) return alone->parent != 0 ? add_own_time(*alone, range) : add(*alone, range);
+        if (alone != nullptr)
+          return alone->parent != 0 ? add_own_time(*alone, range) : add(*alone, range);
         const auto cut = [&](std::size_t i) {
           return range.start_ps +
                  static_cast<std::int64_t>(Sum{range.duration_ps()} * i / working.size());

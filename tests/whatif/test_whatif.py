@@ -341,6 +341,12 @@ def test_a_replay_that_misses_says_so(tmp_path):
     (row,) = result["prediction"]
     assert (row["base_ps"] / US, row["replayed_ps"] / US) == exactly((1000, 1900))
     assert "used up a lead" in result.message("replay_mismatch")
+    changed = [tmp_path, "--step=6:9", "--scale=mlp=0.5"]
+    result = report("whatif", *changed)
+    assert (result["levers"], result["critical_path"]) == ([], [])
+    (row,) = result["prediction"]
+    assert {row[key] for key in ("predicted_ps", "change", "bound_by", "limit")} == {None}
+    assert "too far off" in text("whatif", *changed)
 
 
 @pytest.mark.parametrize("producer", jobs.PRODUCERS)

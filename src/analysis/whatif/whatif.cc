@@ -133,8 +133,7 @@ class Predictor {
         tried.push_back(i);
     }
     std::ranges::stable_sort(tried, std::greater(), [&](std::uint32_t i) { return lever_ps[i]; });
-    tried.resize(
-        std::min(tried.size(), std::max(kTasksToPlay / simulator.tasks(), kFewestLevers)));
+    tried.resize(std::min(tried.size(), std::max(kTasksToPlay / simulator.tasks(), kFewestLevers)));
     std::vector<double> saving_ps(levers_.size());
     ParallelFor(tried.size(), [&](std::size_t i) {
       simulation::Change change;
@@ -144,9 +143,9 @@ class Predictor {
     std::ranges::stable_sort(tried, std::greater(), [&](std::uint32_t i) { return saving_ps[i]; });
     for (const std::uint32_t i : tried) {
       // Work on several streams at once goes on for no longer than the step.
-      levers_table_.AddRow({levers_[i].name, levers_[i].kind, RoundedPs(std::min(lever_ps[i], replayed_ps)),
-                            RoundedPs(saving_ps[i]), saving_ps[i] / replayed_ps,
-                            TextOrNull(levers_[i].cause)});
+      levers_table_.AddRow({levers_[i].name, levers_[i].kind,
+                            RoundedPs(std::min(lever_ps[i], replayed_ps)), RoundedPs(saving_ps[i]),
+                            saving_ps[i] / replayed_ps, TextOrNull(levers_[i].cause)});
     }
   }
 
@@ -226,7 +225,8 @@ class Predictor {
   }
 
   void ReportMiss(double base_ps, double replayed_ps) {
-    prediction_.AddRow({RoundedPs(base_ps), RoundedPs(replayed_ps), Cell(), Cell(), Cell(), Cell()});
+    prediction_.AddRow(
+        {RoundedPs(base_ps), RoundedPs(replayed_ps), Cell(), Cell(), Cell(), Cell()});
     capture_.findings().Warn(
         "replay_mismatch",
         fmt::format("with no change, the simulated step is {} off the measured one, so nothing is "

@@ -91,7 +91,9 @@ function Timeline({ layout }: { layout: Layout }) {
         {hidden > 0 && <button onClick={() => set({ hidden: "" })}>Show {hidden} hidden</button>}
         {steps.length > 0 && commandOf("whatif") && (
           <button aria-pressed={!!step} onClick={togglePath}>
-            Critical path
+            {step && path.value && rowsOf(path.value, "critical_path").length === 0
+              ? "No critical path: this step's replay misses"
+              : "Critical path"}
           </button>
         )}
         {home !== bounds && steps.length > 0 && (
