@@ -157,6 +157,10 @@ bool IsLayerOp(std::string_view op) {
                     "*convolution*|*attention*|*embedding*|*dropout*|*pool*|*cross_entropy*");
 }
 
+bool IsEmbeddingLookup(std::string_view op) {
+  return op == "aten::embedding" || op == "aten::embedding_bag";
+}
+
 bool ReordersElements(std::string_view op) {
   return MatchesAny(op, "aten::contiguous|aten::reshape");
 }

@@ -34,6 +34,9 @@ bool MayMultiply(std::string_view name);
 // An op that models and losses run, and optimizers do not.
 bool IsLayerOp(std::string_view op);
 
+// An op that looks a model's input up in a table.
+bool IsEmbeddingLookup(std::string_view op);
+
 // An op that copies only to put its input's elements into another order.
 bool ReordersElements(std::string_view op);
 

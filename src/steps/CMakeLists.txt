@@ -1,1 +1,1 @@
-xplainer_layer(steps USES xplainer_activity)
+xplainer_layer(steps USES xplainer_activity xplainer_stats)

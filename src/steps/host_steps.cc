@@ -15,8 +15,15 @@ namespace xplainer::steps {
 namespace {
 
 using namespace activity;
-using Markers = BigVector<Marker>;
 using Counts = BigVector<std::int64_t>;
+
+// With more than one part in so many of the devices' work after the next marker, a marker's time
+// would give a step visibly much of the one before.
+constexpr int kPartsPerLatePart = 50;
+// Launching takes microseconds. An op that starts later than this has waited behind others.
+constexpr std::int64_t kLongestLaunchPs = kPsPerMs;
+// Whole steps differ by a few ops, as for logging. One with less than this share was cut.
+constexpr double kWholeShare = 0.95;
 
 // Names like "train 7" carry their number.
 std::string_view StemOf(std::string_view name) {
@@ -80,18 +87,21 @@ struct Launched {
   BigVector<TimeRange> compute;
   BigVector<TimeRange> all;
   Sum busy_ps = 0;
-  Sum late_ps = 0;  // What ran after the next step's marker began.
+  Sum late_ps = 0;     // What ran after the next step's marker began.
+  bool known = false;  // Otherwise ops go by when they ran, which may be steps later.
 };
 
-// What runs before the first op or call with a known launch was launched before the capture.
-std::span<const Interval> LaunchedInCapture(const Device& device) {
+// What runs before the first op or call that was launched from `ps` on was launched earlier, even
+// if the capture lacks that launch.
+std::span<const Interval> LaunchedFrom(std::int64_t ps, const Device& device) {
   const Run* run =
-      std::ranges::find_if(device.runs, [](const Run& each) { return each.launch_ps.has_value(); });
+      std::ranges::find_if(device.runs, [&](const Run& each) { return each.launch_ps >= ps; });
   const std::int64_t from_ps = run == device.runs.begin() || run == device.runs.end()
                                    ? -kFarthestPs
                                    : std::min(run[-1].range.end_ps, run->range.start_ps);
-  const Interval* first = std::ranges::find_if(
-      device.ops, [&](const Interval& op) { return op.has_launch() && op.start_ps >= from_ps; });
+  const Interval* first = std::ranges::find_if(device.ops, [&](const Interval& op) {
+    return op.has_launch() && op.launch_ps() >= ps && op.start_ps >= from_ps;
+  });
   // Launches whose work is missing show that the tracer records launches.
   const bool records_launches = first != device.ops.end() || !device.dropped.empty();
   return {records_launches ? first : device.ops.begin(), device.ops.end()};
@@ -100,9 +110,11 @@ std::span<const Interval> LaunchedInCapture(const Device& device) {
 Launched TieToMarkers(const Device& device, const Markers& markers) {
   const BigVector<TimeRange> none(markers.size(), kNoTime);
   Launched launched{none, none};
+  const std::span<const Interval> ops = LaunchedFrom(markers.front().range.start_ps, device);
+  launched.known = device.runs_inline || ops.empty() || ops.front().has_launch();
   std::size_t step = 0;
   TimeRange period = kNoTime;
-  for (const Interval& op : LaunchedInCapture(device)) {
+  for (const Interval& op : ops) {
     const std::int64_t launch_ps = op.launch_ps();
     if (launch_ps < period.start_ps || launch_ps >= period.end_ps) {
       const auto next = std::ranges::upper_bound(markers, launch_ps, {},
@@ -130,13 +142,33 @@ bool WasQueued(const Marker& marker, const HostSteps& found) {
   return !found.devices.empty() && std::ranges::all_of(found.devices, [&](const DeviceSteps& each) {
     const BigArray<Interval>& ops = each.device->ops;
     return !ops.empty() && marker.range.Contains({ops[0].launch_ps(), ops[0].launch_ps()}) &&
-           ops[0].start_ps - ops[0].launch_ps() > std::max(marker.range.duration_ps(), kPsPerMs);
+           ops[0].start_ps - ops[0].launch_ps() >
+               std::max(marker.range.duration_ps(), kLongestLaunchPs);
   });
 }
 
+// A turn that launched nothing is empty, as a server's is without requests. At either end it may
+// also lie outside what the devices' tracer covered, so there it must be quick as well.
+void MarkEmptyTurns(const Markers& markers, std::span<const Launched> launched, HostSteps& found) {
+  const auto works = [&](std::size_t k) {
+    return std::ranges::any_of(launched, [&](const auto& each) { return each.all[k] != kNoTime; });
+  };
+  TimeRange working = kNoTime;
+  std::int64_t quickest_ps = kMaxPs;
+  for (std::size_t k = 0; k < markers.size(); ++k) {
+    if (!works(k)) continue;
+    working.Include(markers[k].range);
+    quickest_ps = std::min(quickest_ps, markers[k].range.duration_ps());
+  }
+  for (std::size_t k = 0; k < markers.size() && working != kNoTime; ++k) {
+    const TimeRange range = markers[k].range;
+    found.steps[k].empty =
+        !works(k) && (working.Contains(range) || range.duration_ps() < quickest_ps / 2);
+  }
+}
+
 // Fails if the host was so far ahead that none of the markers' work ran inside the capture.
-bool BoundByHostMarkers(const Markers& markers, HostSteps& found) {
-  constexpr int kLateShareOfSynchronous = 50;  // One part in this.
+bool BoundByHostMarkers(Markers& markers, HostSteps& found) {
   std::vector<Launched> launched(found.devices.size());
   ParallelFor(launched.size(), [&](std::size_t i) {
     launched[i] = TieToMarkers(*found.devices[i].device, markers);
@@ -154,8 +186,12 @@ bool BoundByHostMarkers(const Markers& markers, HostSteps& found) {
                                each.device->window.end_ps > markers[0].range.start_ps;
                       });
   if (outran && found.source == MarkerSource::kAnnotation) return false;
-  found.asynchronous = late_ps * kLateShareOfSynchronous > busy_ps ||
+  found.asynchronous = late_ps * kPartsPerLatePart > busy_ps ||
                        (markers.size() == 1 && WasQueued(markers.front(), found));
+  found.steps.resize(markers.size());
+  if (std::ranges::all_of(launched, &Launched::known)) MarkEmptyTurns(markers, launched, found);
+  // A step that is bounded by work ends where the next one's begins, and these have none.
+  for (; found.asynchronous && found.steps.back().empty; markers.pop_back()) found.steps.pop_back();
   for (std::size_t i = 0; i < launched.size(); ++i) {
     BigVector<std::int64_t>& bounds = found.devices[i].bounds_ps;
     std::int64_t done_ps = -kFarthestPs;
@@ -199,96 +235,6 @@ Markers BoundByDeviceMarkers(std::vector<Markers> by_device, HostSteps& found) {
   return std::move(reference);
 }
 
-// The module that takes the most time among those that repeat sets the rhythm. A step starts
-// with the earliest module that runs just as often.
-std::string_view ModuleThatStartsSteps(const HostSteps& found) {
-  struct Use {
-    Sum total_ps = 0;
-    std::size_t runs = 0;
-    std::int64_t first_ps = kMaxPs;
-    std::int64_t second_ps = kMaxPs;
-  };
-  std::vector<TextMap<Use>> by_device(found.devices.size());
-  ParallelFor(by_device.size(), [&](std::size_t i) {
-    for (const Run& run : found.devices[i].device->runs) {
-      Use& use = by_device[i][run.program.module];
-      use.total_ps += run.range.duration_ps();
-      if (++use.runs <= 2) (use.runs == 1 ? use.first_ps : use.second_ps) = run.range.start_ps;
-    }
-  });
-  std::map<std::string_view, Use> uses;
-  for (const TextMap<Use>& device : by_device) {
-    for (const auto& [module, own] : device.sorted()) {
-      Use& use = uses[module];
-      use = {use.total_ps + own.total_ps, std::max(use.runs, own.runs),
-             std::min(use.first_ps, own.first_ps), std::min(use.second_ps, own.second_ps)};
-    }
-  }
-  if (uses.empty()) return {};
-  const auto main = std::ranges::max_element(uses, {}, [](const auto& entry) {
-    return std::pair(entry.second.runs > 1, entry.second.total_ps);
-  });
-  auto first = main;
-  for (auto other = uses.begin(); other != uses.end() && main->second.runs > 1; ++other) {
-    const bool in_step =
-        other->second.runs == main->second.runs && other->second.second_ps > main->second.first_ps;
-    if (in_step && other->second.first_ps < first->second.first_ps) first = other;
-  }
-  return first->first;
-}
-
-std::vector<Markers> InferMarkers(HostSteps& found) {
-  found.source = MarkerSource::kInferred;
-  found.name = ModuleThatStartsSteps(found);
-  std::vector<Markers> by_device(found.devices.size());
-  ParallelFor(by_device.size(), [&](std::size_t i) {
-    const BigArray<Run>& runs = found.devices[i].device->runs;
-    Markers& markers = by_device[i];
-    markers.reserve(runs.size());
-    for (const Run& run : runs) {
-      if (run.program.module == found.name) {
-        markers.push_back({run.range, found.name, std::nullopt, MarkerSource::kInferred});
-      } else if (markers.size() > 1) {
-        // Other modules belong to the step too, unless they come after the last one's time.
-        const std::int64_t period_ps =
-            markers.back().range.start_ps - markers[markers.size() - 2].range.start_ps;
-        if (run.range.start_ps - markers.back().range.start_ps < period_ps)
-          markers.back().range.Include(run.range);
-      }
-    }
-  });
-  return by_device;
-}
-
-// The tracer may write a step for each program that runs. Then the next step only starts when the
-// loop comes round to its first program again.
-void JoinPrograms(const HostSteps& found, std::vector<Markers>& by_device) {
-  const std::string_view starter = ModuleThatStartsSteps(found);
-  for (std::size_t i = 0; i < by_device.size(); ++i) {
-    const BigArray<Run>& runs = found.devices[i].device->runs;
-    Markers joined;
-    const Run* run = runs.begin();
-    std::size_t starts = 0;
-    for (const Marker& marker : by_device[i]) {
-      bool has_runs = false;
-      bool has_starter = false;
-      for (; run != runs.end() && run->range.start_ps < marker.range.end_ps; ++run) {
-        if (run->range.end_ps <= marker.range.start_ps) continue;
-        has_runs = true;
-        has_starter = has_starter || run->program.module == starter;
-      }
-      starts += has_starter ? 1 : 0;
-      const bool same_number =
-          !joined.empty() && marker.number && marker.number == joined.back().number;
-      if (joined.empty() || (!same_number && (has_starter || !has_runs))) joined.push_back(marker);
-      joined.back().range.Include(marker.range);
-    }
-    if (starts < 2 || joined.size() == by_device[i].size()) continue;
-    for (Marker& marker : joined) marker.number.reset();
-    by_device[i] = std::move(joined);
-  }
-}
-
 // Takes the surest kind of marker that there is, and sets the devices' bounds by it.
 Markers BoundSteps(const Activity& activity, HostSteps& found) {
   bool device_lines = false;
@@ -305,20 +251,25 @@ Markers BoundSteps(const Activity& activity, HostSteps& found) {
                         (source == MarkerSource::kAnnotation && !launches_known);
     if (device_lines && yields) continue;
     Markers markers = source == MarkerSource::kInferred
-                          ? MainMarkers(InferHostMarkers(activity), source, found)
+                          ? MainMarkers(InferOnHost(activity, found.devices), source, found)
                           : MainMarkers(activity.host.markers, source, found);
     found.marked_on_host = !markers.empty() && BoundByHostMarkers(markers, found);
     if (found.marked_on_host) return markers;
     found.other_names.clear();
   }
-  if (!device_lines) return BoundByDeviceMarkers(InferMarkers(found), found);
+  if (!device_lines) {
+    Markers markers = BoundByDeviceMarkers(InferFromRuns(found.devices), found);
+    found.source = MarkerSource::kInferred;
+    if (!markers.empty()) found.name = markers.front().name;
+    return markers;
+  }
   found.source = MarkerSource::kDeviceLine;
   found.name = "Steps";
   std::vector<Markers> on_devices;
   on_devices.reserve(found.devices.size());
   for (const DeviceSteps& each : found.devices)
     on_devices.emplace_back(each.device->step_markers.begin(), each.device->step_markers.end());
-  JoinPrograms(found, on_devices);
+  JoinPrograms(found.devices, on_devices);
   return BoundByDeviceMarkers(std::move(on_devices), found);
 }
 
@@ -344,21 +295,29 @@ Counts CountOps(DeviceSteps& device) {
 // either of its ends has lost some if it has clearly fewer than any between them.
 void MarkCutEnds(const Counts& ops, HostSteps& found) {
   BigVector<Step>& steps = found.steps;
-  constexpr double kWholeShare = 0.95;
-  const auto has_ops = [](std::int64_t count) { return count > 0; };
-  const auto first = std::ranges::find_if(ops, has_ops);
-  if (first == ops.end()) return;
-  const auto last = std::find_if(ops.rbegin(), ops.rend(), has_ops).base() - 1;
-  const std::int64_t fewest_inside =
-      last - first > 1 ? *std::min_element(first + 1, last) : std::max(*first, *last);
-  for (auto each = ops.begin(); each != ops.end(); ++each) {
-    const bool cut = (each == first || each == last) &&
-                     !steps[static_cast<std::size_t>(each - ops.begin())].aside &&
-                     static_cast<double>(*each) < kWholeShare * static_cast<double>(fewest_inside);
-    // A step that is bounded by work ends where the next one's begins, which was not captured.
-    const bool endless = found.asynchronous && each == last && last + 1 != ops.end();
-    if (cut || endless || each < first || each > last)
-      steps[static_cast<std::size_t>(each - ops.begin())].partial = true;
+  std::size_t first = ops.size();
+  std::size_t last = 0;
+  for (std::size_t k = 0; k < ops.size(); ++k) {
+    if (ops[k] == 0 || steps[k].empty) continue;
+    first = std::min(first, k);
+    last = k;
+  }
+  if (first > last) return;
+  std::optional<std::int64_t> fewest_inside;
+  for (std::size_t k = first + 1; k < last; ++k) {
+    if (!steps[k].empty) fewest_inside = std::min(fewest_inside.value_or(ops[k]), ops[k]);
+  }
+  const auto whole_ops =
+      static_cast<double>(fewest_inside.value_or(std::max(ops[first], ops[last])));
+  for (std::size_t k = 0; k < ops.size(); ++k) {
+    // An empty turn beside it shows that the tracer outlasted it.
+    const bool at_end = (k == first && (k == 0 || !steps[k - 1].empty)) ||
+                        (k == last && (k + 1 == ops.size() || !steps[k + 1].empty));
+    const bool cut =
+        at_end && !steps[k].aside && static_cast<double>(ops[k]) < kWholeShare * whole_ops;
+    // The next one's work, where it would end, was not captured.
+    const bool endless = found.asynchronous && k == last && k + 1 < ops.size();
+    if (cut || endless || ((k < first || k > last) && !steps[k].empty)) steps[k].partial = true;
   }
 }
 
@@ -382,6 +341,8 @@ void MarkPartialSteps(const Activity& activity, const Markers& markers, HostStep
   for (std::size_t k = 0; k < count; ++k) {
     if (markers[k].cut || !activity.capture_range.Contains(markers[k].range))
       found.steps[k].partial = true;
+    // Its work may be what was lost.
+    if (found.steps[k].partial) found.steps[k].empty = false;
   }
 }
 
@@ -408,11 +369,11 @@ HostSteps FindSteps(const Activity& activity) {
   // A device counts its steps from wherever its own capture began.
   found.numbered = have_numbers && found.source != MarkerSource::kDeviceLine;
   const std::string_view main_stem = StemOf(found.name);
-  found.steps.reserve(markers.size());
+  found.steps.resize(markers.size());
   found.bounds_ps.reserve(markers.size() + 1);
   for (const Marker& marker : markers) {
-    found.steps.push_back({have_numbers ? *marker.number : std::ssize(found.steps)});
-    Step& step = found.steps.back();
+    Step& step = found.steps[found.bounds_ps.size()];
+    step.number = have_numbers ? *marker.number : std::ssize(found.bounds_ps);
     step.marked_ps = marker.range.start_ps;
     step.aside = found.source == MarkerSource::kAnnotation && StemOf(marker.name) != main_stem;
     step.kind = step.aside ? StemOf(marker.name) : main_stem;

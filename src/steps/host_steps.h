@@ -23,6 +23,8 @@ struct Step {
   std::string kind;
   // Another name than the main one marks it, with numbers of its own.
   bool aside = false;
+  // It is marked but launched nothing, as a server's turn without requests. It is never partial.
+  bool empty = false;
 };
 
 struct DeviceSteps {

@@ -1,108 +1,310 @@
 #include "steps/inferred_steps.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/parallel.h"
+#include "base/text_map.h"
+#include "kernels/names.h"
+#include "stats/estimate.h"
+#include "steps/loop.h"
 
 namespace xplainer::steps {
 namespace {
 
 using namespace activity;
-using Markers = BigVector<Marker>;
+using Times = BigVector<std::int64_t>;
 
-// A step ends with the last of the loop's optimizers.
-Markers BetweenOptimizerSteps(Markers calls, TimeRange events) {
-  if (calls.empty()) return {};
-  std::erase_if(calls,
-                [last = calls.back().name](const Marker& each) { return each.name != last; });
-  Markers steps;
+// A GAN steps two optimizers in a turn, and an actor with two critics three. A longer pattern is
+// rather that of logging, or of a loader's workers.
+constexpr std::size_t kMostCallsInTurn = 3;
+// Pieces of a turn differ by this share, and so many times more than turns do. Noise does neither.
+constexpr double kLeastContrast = 0.1;
+constexpr double kContrastOverNoise = 4;
+
+Launch LaunchOf(const Op& op, StringPool& names) {
+  const Phase phase = PhaseOf(op);
+  unsigned signs = phase == Phase::kForward ? Launch::kForward
+                   : phase == Phase::kOther ? 0
+                                            : Launch::kBackward;
+  if (kernels::IsEmbeddingLookup(op.framework)) signs |= Launch::kEmbedding;
+  if (op.category == "matrix product") signs |= Launch::kProduct;
+  if (op.category == "convolution") signs |= Launch::kConvolution;
+  if (op.category == "attention") signs |= Launch::kAttention;
+  if (!op.module.empty()) signs |= Launch::kProgram;
+  return {names.Number(op.name), phase == Phase::kOptimizer ? Launch::kOptimizer : signs};
+}
+
+// What the host launched on one device. Copies and collectives are left out, since other threads
+// make them at times of their own.
+struct LaunchOrder {
+  LaunchOrder(const Activity& activity, const Device& device) {
+    StringPool names;
+    std::vector<Launch> of_op;
+    of_op.reserve(activity.ops.size());
+    for (const Op& op : activity.ops) of_op.push_back(LaunchOf(op, names));
+    BigVector<const Interval*> ops;
+    for (const Interval& op : device.ops) {
+      if (op.begins_execution != 0 && op.shares_launch == 0 && op.kind() == Kind::kCompute)
+        ops.push_back(&op);
+    }
+    SortRuns(ops.data(), ops.data() + ops.size(),
+             [](const Interval* a, const Interval* b) { return a->launch_ps() < b->launch_ps(); });
+    times_ps.reserve(ops.size());
+    order.reserve(ops.size());
+    for (const Interval* op : ops) {
+      times_ps.push_back(op->launch_ps());
+      order.push_back(of_op[activity.sites[op->site].op]);
+    }
+  }
+
+  std::span<const Launch> Between(std::int64_t start_ps, std::int64_t end_ps) const {
+    const auto first = std::ranges::lower_bound(times_ps, start_ps);
+    const auto end = std::lower_bound(first, times_ps.end(), end_ps);
+    return {order.begin() + (first - times_ps.begin()), static_cast<std::size_t>(end - first)};
+  }
+
+  Times times_ps;
+  BigVector<Launch> order;
+};
+
+// After how many values a series repeats, if it clearly does.
+std::size_t PeriodOf(const std::vector<double>& values) {
+  const auto distance = [&](std::size_t lag) {
+    std::vector<double> distances;
+    for (std::size_t i = lag; i < values.size(); ++i)
+      distances.push_back(std::abs(values[i] - values[i - lag]));
+    return stats::Median(distances);
+  };
+  for (std::size_t lag = 2; lag <= kMostCallsInTurn && 3 * lag <= values.size() + 1; ++lag) {
+    if (distance(1) >
+        std::max(kContrastOverNoise * distance(lag), kLeastContrast * stats::Median(values)))
+      return lag;
+  }
+  return 1;
+}
+
+// Calls of one name may take turns, as those of two optimizers of one class do. That shows in the
+// number of ops between them, or else in the time.
+std::size_t CallsInTurn(const Times& calls_ps, const LaunchOrder& launches) {
+  std::vector<double> ops;
+  std::vector<double> ps;
+  for (std::size_t i = 1; i < calls_ps.size(); ++i) {
+    ops.push_back(static_cast<double>(launches.Between(calls_ps[i - 1], calls_ps[i]).size()));
+    ps.push_back(static_cast<double>(calls_ps[i] - calls_ps[i - 1]));
+  }
+  const std::size_t by_ops = PeriodOf(ops);
+  return by_ops > 1 ? by_ops : PeriodOf(ps);
+}
+
+Times EveryNth(const Times& all_ps, std::size_t first, std::size_t stride) {
+  Times some_ps;
+  for (std::size_t i = first; i < all_ps.size(); i += stride) some_ps.push_back(all_ps[i]);
+  return some_ps;
+}
+
+// When the model was updated. Calls with none of its work between them, as for each group of
+// parameters, are one update. Of several optimizers, the one that steps most often counts.
+Times UpdateEnds(std::span<const Marker> calls, const LaunchOrder& launches) {
+  std::map<std::string_view, Times> by_name;
+  const Times* most = nullptr;
   for (const Marker& call : calls) {
-    const std::int64_t start_ps = steps.empty() ? events.start_ps : steps.back().range.end_ps;
-    if (call.range.start_ps < start_ps) continue;
-    steps.push_back({{start_ps, call.range.end_ps},
-                     "Optimizer.step",
-                     std::nullopt,
-                     MarkerSource::kInferred,
-                     /*cut=*/steps.empty()});
+    Times& own_ps = by_name[call.name];
+    if (own_ps.empty() || own_ps.back() <= call.range.start_ps) own_ps.push_back(call.range.end_ps);
+    if (most == nullptr || own_ps.size() >= most->size()) most = &own_ps;
   }
-  return steps;
+  if (most == nullptr) return {};
+  const auto is_models = [](const Launch& each) { return (each.signs & ~Launch::kOptimizer) != 0; };
+  Times ends_ps;
+  for (const std::int64_t end_ps : *most) {
+    if (ends_ps.empty() || std::ranges::any_of(launches.Between(ends_ps.back(), end_ps), is_models))
+      ends_ps.emplace_back();
+    ends_ps.back() = end_ps;
+  }
+  // The ops of some models say nothing of what they are.
+  return ends_ps.size() > 1 ? ends_ps : *most;
 }
 
-Markers FromStarts(const std::vector<std::int64_t>& starts_ps, std::string_view name,
-                   std::int64_t end_ps) {
+Markers FromStarts(const Times& starts_ps, std::int64_t end_ps, std::string_view name) {
   Markers steps;
+  steps.reserve(starts_ps.size());
   for (std::size_t i = 0; i < starts_ps.size(); ++i) {
-    steps.push_back({{starts_ps[i], i + 1 < starts_ps.size() ? starts_ps[i + 1] : end_ps},
-                     name,
-                     std::nullopt,
-                     MarkerSource::kInferred});
+    const TimeRange range{starts_ps[i], i + 1 < starts_ps.size() ? starts_ps[i + 1] : end_ps};
+    steps.push_back({range, name, std::nullopt, MarkerSource::kInferred});
   }
   return steps;
 }
 
-// The shortest period of the longest end of `names` that repeats at least three times, and the
-// length of that end.
-std::pair<std::size_t, std::size_t> PeriodOfEnd(const std::vector<std::uint32_t>& names) {
-  constexpr std::size_t kFewestRepeats = 3;
-  const auto from_end = [&](std::size_t i) { return names[names.size() - 1 - i]; };
-  std::vector<std::uint32_t> borders(names.size());
-  std::pair<std::size_t, std::size_t> found;
-  for (std::size_t i = 1; i < names.size(); ++i) {
-    std::uint32_t border = borders[i - 1];
-    while (border > 0 && from_end(i) != from_end(border)) border = borders[border - 1];
-    borders[i] = border + (from_end(i) == from_end(border) ? 1 : 0);
-    const std::size_t period = i + 1 - borders[i];
-    if (period * kFewestRepeats <= i + 1) found = {period, i + 1};
+// A step ends with an update. It begins by asking for a batch, if each does, or with its first op.
+Markers FromUpdates(Times ends_ps, const Times& loads_ps, const LaunchOrder& launches) {
+  const auto next = [](const Times& times_ps, std::int64_t ps) {
+    return static_cast<std::size_t>(std::ranges::lower_bound(times_ps, ps) - times_ps.begin());
+  };
+  const auto each_loads = [&] {
+    return std::ranges::adjacent_find(ends_ps, [&](std::int64_t a, std::int64_t b) {
+             return next(loads_ps, a) == next(loads_ps, b);
+           }) == ends_ps.end();
+  };
+  if (const std::size_t calls = each_loads() ? 1 : CallsInTurn(ends_ps, launches); calls > 1)
+    ends_ps = EveryNth(ends_ps, calls - 1, calls);
+  const bool loads = each_loads();
+  const Times& events_ps = loads ? loads_ps : launches.times_ps;
+
+  // The first step is whole if all that the second has comes before its end too.
+  const std::size_t second = next(events_ps, ends_ps[0]);
+  const std::size_t length = next(events_ps, ends_ps[1]) - second;
+  const std::size_t first = second - std::min(length, second);
+  const auto launch = [&](std::size_t i) { return launches.order.data() + i; };
+  const auto same = [](const Launch& a, const Launch& b) { return a.name == b.name; };
+  const bool whole = length > 0 && length <= second &&
+                     (loads || std::equal(launch(first), launch(second), launch(second), same));
+  Times starts_ps = {first < second ? events_ps[first] : ends_ps[0]};
+  for (std::size_t k = 1; k < ends_ps.size(); ++k) {
+    const std::size_t event = next(events_ps, ends_ps[k - 1]);
+    const bool in_step = event < events_ps.size() && events_ps[event] < ends_ps[k];
+    starts_ps.push_back(in_step && (whole || loads) ? events_ps[event] : ends_ps[k - 1]);
   }
-  return found;
+  Markers steps = FromStarts(starts_ps, ends_ps.back(), "Optimizer.step");
+  steps.front().cut = !whole;
+  return steps;
 }
 
-// Layers repeat too, but something that never comes again, such as an embedding, precedes them.
-Markers FromRepetition(const Activity& activity) {
-  const auto device = std::ranges::find_if(activity.devices, &Device::has_ops);
-  if (device == activity.devices.end()) return {};
-  std::vector<const Interval*> launches;
-  for (const Interval& op : device->ops) {
-    if (op.begins_execution != 0 && op.shares_launch == 0 &&
-        activity.sites[op.site].kind == Kind::kCompute)
-      launches.push_back(&op);
-  }
-  SortRuns(launches.data(), launches.data() + launches.size(),
-           [](const Interval* a, const Interval* b) { return a->launch_ps() < b->launch_ps(); });
-  StringPool pool;
-  std::vector<std::uint32_t> name_of_op;
-  name_of_op.reserve(activity.ops.size());
-  for (const Op& op : activity.ops) name_of_op.push_back(pool.Number(op.name));
-  std::vector<std::uint32_t> names;
-  names.reserve(launches.size());
-  for (const Interval* op : launches) names.push_back(name_of_op[activity.sites[op->site].op]);
+// A last step ends with its own launches, so that what follows the loop is no part of it.
+std::int64_t EndBefore(std::size_t place, const LaunchOrder& launches, const Device& device) {
+  return place < launches.order.size() ? launches.times_ps[place - 1] + 1 : device.window.end_ps;
+}
 
-  const auto [period, length] = PeriodOfEnd(names);
-  if (period == 0) return {};
-  std::vector<bool> repeats(pool.size());
-  for (const std::uint32_t name : std::span(names).last(period)) repeats[name] = true;
-  const bool one_op = period == 1 && length < names.size();
-  if (one_op || length < names.size() / 2 ||
-      !std::ranges::all_of(names, [&](std::uint32_t name) { return repeats[name]; }))
-    return {};
-  std::vector<std::int64_t> starts_ps;
-  for (std::size_t i = names.size() - length / period * period; i < names.size(); i += period)
-    starts_ps.push_back(launches[i]->launch_ps());
-  return FromStarts(starts_ps, "the order of ops", device->window.end_ps);
+// Calls with no op between them are one: those of zipped loaders, or an epoch's last and the next.
+Markers FromLoads(const Times& loads_ps, const LaunchOrder& launches, const Device& device) {
+  Times starts_ps;
+  for (const std::int64_t ps : loads_ps) {
+    if (starts_ps.empty() || !launches.Between(starts_ps.back(), ps).empty())
+      starts_ps.push_back(ps);
+  }
+  if (!starts_ps.empty() && launches.Between(starts_ps.back(), kMaxPs).empty())
+    starts_ps.pop_back();
+  if (starts_ps.size() < 2) return {};
+  const std::span<const Launch> before = launches.Between(starts_ps.end()[-2], starts_ps.back());
+  const auto first = static_cast<std::size_t>(before.data() - launches.order.data());
+  return FromStarts(starts_ps, EndBefore(first + 2 * before.size(), launches, device),
+                    "the DataLoader");
+}
+
+Markers FromOrderOfOps(const LaunchOrder& launches, const Device& device) {
+  const std::vector<std::size_t> bounds = FindLoop(launches.order);
+  if (bounds.empty()) return {};
+  Times starts_ps;
+  for (const std::size_t place : std::span(bounds).first(bounds.size() - 1))
+    starts_ps.push_back(launches.times_ps[place]);
+  return FromStarts(starts_ps, EndBefore(bounds.back(), launches, device), "the order of ops");
+}
+
+// The module that takes the most time among those that repeat sets the rhythm. A step starts
+// with the earliest module that runs just as often.
+std::string_view ModuleThatStartsSteps(std::span<const DeviceSteps> devices) {
+  struct Use {
+    Sum total_ps = 0;
+    std::size_t runs = 0;
+    std::int64_t first_ps = kMaxPs;
+    std::int64_t second_ps = kMaxPs;
+  };
+  std::vector<TextMap<Use>> by_device(devices.size());
+  ParallelFor(by_device.size(), [&](std::size_t i) {
+    for (const Run& run : devices[i].device->runs) {
+      Use& use = by_device[i][run.program.module];
+      use.total_ps += run.range.duration_ps();
+      if (++use.runs <= 2) (use.runs == 1 ? use.first_ps : use.second_ps) = run.range.start_ps;
+    }
+  });
+  std::map<std::string_view, Use> uses;
+  for (const TextMap<Use>& device : by_device) {
+    for (const auto& [module, own] : device.sorted()) {
+      Use& use = uses[module];
+      use = {use.total_ps + own.total_ps, std::max(use.runs, own.runs),
+             std::min(use.first_ps, own.first_ps), std::min(use.second_ps, own.second_ps)};
+    }
+  }
+  if (uses.empty()) return {};
+  const auto main = std::ranges::max_element(uses, {}, [](const auto& entry) {
+    return std::pair(entry.second.runs > 1, entry.second.total_ps);
+  });
+  auto first = main;
+  for (auto other = uses.begin(); other != uses.end() && main->second.runs > 1; ++other) {
+    const bool in_step =
+        other->second.runs == main->second.runs && other->second.second_ps > main->second.first_ps;
+    if (in_step && other->second.first_ps < first->second.first_ps) first = other;
+  }
+  return first->first;
 }
 
 }  // namespace
 
-Markers InferHostMarkers(const Activity& activity) {
-  const HostTimeline& host = activity.host;
-  if (activity.framework != Framework::kPyTorch) return {};
-  if (host.optimizer_calls.size() > 1) {
-    return BetweenOptimizerSteps({host.optimizer_calls.begin(), host.optimizer_calls.end()},
-                                 activity.events_range);
+Markers InferOnHost(const Activity& activity, std::span<const DeviceSteps> devices) {
+  if (devices.empty()) return {};
+  const Device& device = *devices.front().device;
+  // Where every op is part of a program, the programs' runs tell more. Ops without launches may be
+  // those of one graph, in any order.
+  if (activity.framework != Framework::kPyTorch &&
+      (!device.runs.empty() || !device.step_markers.empty() ||
+       std::ranges::none_of(device.ops, &Interval::has_launch)))
+    return {};
+  const LaunchOrder launches(activity, device);
+  Times loads_ps;
+  for (const Marker& call : activity.host.loader_calls) loads_ps.push_back(call.range.start_ps);
+  if (Times ends_ps = UpdateEnds(activity.host.optimizer_calls, launches); ends_ps.size() > 1)
+    return FromUpdates(std::move(ends_ps), loads_ps, launches);
+  Markers steps = FromLoads(loads_ps, launches, device);
+  return steps.empty() ? FromOrderOfOps(launches, device) : steps;
+}
+
+std::vector<Markers> InferFromRuns(std::span<const DeviceSteps> devices) {
+  const std::string_view starter = ModuleThatStartsSteps(devices);
+  std::vector<Markers> by_device(devices.size());
+  ParallelFor(by_device.size(), [&](std::size_t i) {
+    const BigArray<Run>& runs = devices[i].device->runs;
+    Markers& markers = by_device[i];
+    markers.reserve(runs.size());
+    for (const Run& run : runs) {
+      if (run.program.module == starter) {
+        markers.push_back({run.range, starter, std::nullopt, MarkerSource::kInferred});
+      } else if (markers.size() > 1) {
+        // Other modules belong to the step too, unless they come after the last one's time.
+        const std::int64_t period_ps =
+            markers.back().range.start_ps - markers[markers.size() - 2].range.start_ps;
+        if (run.range.start_ps - markers.back().range.start_ps < period_ps)
+          markers.back().range.Include(run.range);
+      }
+    }
+  });
+  return by_device;
+}
+
+void JoinPrograms(std::span<const DeviceSteps> devices, std::vector<Markers>& by_device) {
+  const std::string_view starter = ModuleThatStartsSteps(devices);
+  for (std::size_t i = 0; i < by_device.size(); ++i) {
+    const BigArray<Run>& runs = devices[i].device->runs;
+    Markers joined;
+    const Run* run = runs.begin();
+    std::size_t starts = 0;
+    for (const Marker& marker : by_device[i]) {
+      bool has_runs = false;
+      bool has_starter = false;
+      for (; run != runs.end() && run->range.start_ps < marker.range.end_ps; ++run) {
+        if (run->range.end_ps <= marker.range.start_ps) continue;
+        has_runs = true;
+        has_starter = has_starter || run->program.module == starter;
+      }
+      starts += has_starter ? 1 : 0;
+      const bool same_number =
+          !joined.empty() && marker.number && marker.number == joined.back().number;
+      if (joined.empty() || (!same_number && (has_starter || !has_runs))) joined.push_back(marker);
+      joined.back().range.Include(marker.range);
+    }
+    if (starts < 2 || joined.size() == by_device[i].size()) continue;
+    for (Marker& marker : joined) marker.number.reset();
+    by_device[i] = std::move(joined);
   }
-  if (host.loader_calls.size() < 2) return FromRepetition(activity);
-  std::vector<std::int64_t> starts_ps;
-  starts_ps.reserve(host.loader_calls.size());
-  for (const Marker& call : host.loader_calls) starts_ps.push_back(call.range.start_ps);
-  return FromStarts(starts_ps, "the DataLoader", activity.events_range.end_ps);
 }
 
 }  // namespace xplainer::steps

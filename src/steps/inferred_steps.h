@@ -1,11 +1,23 @@
 #pragma once
 
-#include "activity/activity.h"
-#include "base/big_memory.h"
+#include <span>
+#include <vector>
 
+#include "steps/host_steps.h"
+
+// What stands in for markers where a profile has none.
 namespace xplainer::steps {
 
-// Stands in for markers where the host has none.
-BigVector<activity::Marker> InferHostMarkers(const activity::Activity& activity);
+using Markers = BigVector<activity::Marker>;
+
+// From the optimizer's calls, else the loader's, else the order in which ops were launched.
+Markers InferOnHost(const activity::Activity& activity, std::span<const DeviceSteps> devices);
+
+// For each device, from the runs of the program that sets the rhythm. They bear its name.
+std::vector<Markers> InferFromRuns(std::span<const DeviceSteps> devices);
+
+// A tracer may write a step for each program that runs. Then the next step only starts when the
+// loop comes round to its first program again.
+void JoinPrograms(std::span<const DeviceSteps> devices, std::vector<Markers>& by_device);
 
 }  // namespace xplainer::steps

@@ -8,8 +8,13 @@
 namespace xplainer::steps {
 namespace {
 
-constexpr int kPartsOfStep = 10;  // Something sets a step apart if it takes one of these.
+// Something sets a step apart if it takes one of so many parts of it, as a large row does.
+constexpr int kPartsOfStep = 10;
+// Names like "shard 17" would make each step a kind of its own.
 constexpr std::size_t kMostNames = 8;
+
+// What more than two thirds of the steps have is the usual thing.
+bool IsRare(std::ptrdiff_t some, std::ptrdiff_t steps) { return 3 * some <= 2 * steps; }
 
 // For each name, the steps that have it at all, and those in which it takes long.
 class Occurrences {
@@ -38,16 +43,17 @@ class Occurrences {
   }
 
   void AddRareNames(std::map<std::string_view, std::vector<std::size_t>>& rare) const {
+    // The last step may end before it would have come.
+    const std::ptrdiff_t steps = std::ranges::count(host_.steps, false, &Step::empty) - 1;
     for (const Use& use : uses_) {
-      if (!use.long_in.empty() && 3 * use.steps <= 2 * (host_.steps.size() - 1))
-        rare[use.name] = use.long_in;
+      if (!use.long_in.empty() && IsRare(use.steps, steps)) rare[use.name] = use.long_in;
     }
   }
 
  private:
   struct Use {
     std::string_view name;
-    std::size_t steps = 0;
+    std::ptrdiff_t steps = 0;
     std::size_t last_step = SIZE_MAX;
     std::size_t timed_step = SIZE_MAX;
     std::int64_t ps = 0;
@@ -88,13 +94,13 @@ void TellKindsApart(const activity::Activity& activity, HostSteps& host) {
   std::map<std::string_view, std::vector<std::size_t>> rare;
   programs.AddRareNames(rare);
   annotations.AddRareNames(rare);
-  // Names like "shard 17" would make each step a kind of its own.
   if (rare.size() > kMostNames) return;
   std::vector<bool> named(host.steps.size());
+  const auto aside = [&](std::size_t k) { return host.steps[k].aside || host.steps[k].empty; };
+  const auto main_steps = std::ranges::count_if(
+      host.steps, [](const Step& each) { return !each.aside && !each.empty; });
   for (const auto& [name, steps] : rare) {
-    const auto aside = [&](std::size_t k) { return host.steps[k].aside; };
-    const auto main_steps = std::ranges::count(host.steps, false, &Step::aside);
-    if (3 * (std::ssize(steps) - std::ranges::count_if(steps, aside)) > 2 * main_steps) continue;
+    if (!IsRare(std::ssize(steps) - std::ranges::count_if(steps, aside), main_steps)) continue;
     for (const std::size_t k : steps) {
       if (aside(k) || name == host.name) continue;
       host.steps[k].kind.append(named[k] ? " and " : " with ").append(name);

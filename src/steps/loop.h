@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace xplainer::steps {
+
+// What a loop is found by: the ops that a host launched, in order and without their times.
+struct Launch {
+  // What it says of its place in a model.
+  enum Sign : std::uint8_t {
+    kEmbedding = 1,
+    kProduct = 2,
+    kConvolution = 4,
+    kAttention = 8,
+    kProgram = 16,  // It is compiled or replayed, and may hold any of those.
+    kForward = 32,
+    kBackward = 64,
+    kOptimizer = 128,
+  };
+
+  std::uint32_t name : 24 = 0;  // Numbered from 0.
+  std::uint32_t signs : 8 = 0;
+};
+
+// The places at which the turns of the program's loop begin, and then the end of the last. Anything
+// may come before and after it, and turns may differ a little. Empty if nothing repeats three
+// times, or only the parts of one pass through a model do.
+std::vector<std::size_t> FindLoop(std::span<const Launch> launches);
+
+}  // namespace xplainer::steps
