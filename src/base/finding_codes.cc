@@ -157,6 +157,9 @@ constexpr auto kFindingTypes = [] {
       {kMissingSteps, "missing_steps", "diff",
        "A host has no whole step, or steps are lost in the middle of a capture."},
       {kNewCalls, "new_calls", "diff", "Only the candidate has these calls."},
+      {kOpsCompared, "ops_compared", "diff",
+       "A side has no steps, so the causes are ops' times for a call. Mark the steps to compare "
+       "those."},
       {kRateNotPromised, "rate_not_promised", "diff",
        "At most 5% of false alarms is promised only for equal numbers of runs, two or more a "
        "side."},

@@ -87,6 +87,7 @@ enum class FindingCode : std::uint8_t {
   kMissingHosts,
   kMissingSteps,
   kNewCalls,
+  kOpsCompared,
   kRateNotPromised,
   kStepTimeShift,
   kUncountedOutlier,

@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "base/units.h"
 #include "diff/causes.h"
+#include "diff/op_times.h"
 #include "diff/pairs.h"
 #include "diff/uncounted.h"
 #include "job/folders.h"
@@ -146,6 +147,7 @@ class Differ {
   Differ(const BySide<std::vector<RunRecord>>& runs, const Question& question)
       : runs_(runs), question_(question), findings_(FindingsOfRuns(runs)) {
     pairings_ = question.calls ? PairCalls(runs, findings_) : std::vector{PairSteps(runs)};
+    only_ops_ = !question.calls && OnlyOpsCompare(runs);
   }
 
   Report Answer() {
@@ -293,17 +295,24 @@ class Differ {
                  Boolean("stands_out"), Text("what_changed"), Detail(Text("detail")),
                  Detail(Real("base_calls")), Detail(Real("candidate_calls")),
                  Detail(Text("base_name")), Text("scope"), Detail(Text("source")), Text("call")});
+    std::string call;
+    const auto add = [&](const Cause& cause) {
+      if (!question_.match.Matches(cause.name)) return;
+      table.AddRow({cause.name, cause.kind, cause.ps[kBase], cause.ps[kCandidate], cause.delta_ps(),
+                    cause.stands_out, TextOrNull(cause.what_changed), TextOrNull(cause.detail),
+                    cause.calls[kBase], cause.calls[kCandidate], TextOrNull(cause.base_name),
+                    TextOrNull(cause.scope), TextOrNull(cause.source), TextOrNull(call)});
+    };
+    if (only_ops_) {
+      findings_.Warn("ops_compared",
+                     "a side has no steps, so the causes are each op's time for a call, over the "
+                     "whole captures; they leave out idle time, and do not sum to a step");
+      ForEachOpTime(runs_, add);
+    }
     for (const Pairing& pairing : pairings_) {
       if (!pairing.whole()) continue;
-      const std::string call = question_.calls ? pairing.Label() : "";
-      ForEachCause(pairing.sides, question_.by, findings_, [&](const Cause& cause) {
-        if (!question_.match.Matches(cause.name)) return;
-        table.AddRow({cause.name, cause.kind, cause.ps[kBase], cause.ps[kCandidate],
-                      cause.delta_ps(), cause.stands_out, TextOrNull(cause.what_changed),
-                      TextOrNull(cause.detail), cause.calls[kBase], cause.calls[kCandidate],
-                      TextOrNull(cause.base_name), TextOrNull(cause.scope),
-                      TextOrNull(cause.source), TextOrNull(call)});
-      });
+      if (question_.calls) call = pairing.Label();
+      ForEachCause(pairing.sides, question_.by, findings_, add);
     }
     return table;
   }
@@ -312,6 +321,7 @@ class Differ {
   const Question& question_;
   Findings findings_;
   std::vector<Pairing> pairings_;
+  bool only_ops_;
 };
 
 }  // namespace

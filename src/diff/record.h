@@ -86,8 +86,16 @@ struct Timing {
   std::vector<UncountedOutlier> uncounted_outliers;
 };
 
+// All calls of the ops of one name.
+struct OpTime {
+  std::string_view kind;
+  double ps = 0;
+  double calls = 0;
+};
+
 struct RunRecord {
-  std::vector<Timing> timings;  // For steps, one or none.
+  std::vector<Timing> timings;             // For steps, one or none.
+  std::map<std::string, OpTime> op_times;  // Only where they stand in for steps.
   std::vector<Unit> units;
   StringPool strings;  // It holds their texts too.
   std::vector<DeviceKey> device_keys;

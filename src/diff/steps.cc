@@ -78,6 +78,8 @@ RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
     const std::vector<std::size_t> counted =
         analysis::CountedOnHost(host, capture.selection().time);
     totals.Add(activity, host, counted, capture.selection().time);
+    devices += static_cast<std::size_t>(std::ranges::count_if(
+        activity.devices, [](const auto& each) { return each.has_ops() && !each.auxiliary; }));
     if (host.steps.empty()) return;
     if (timing.name.empty()) timing.name = host.name;
     record.settings["step_marker"].emplace(host.name);
@@ -87,7 +89,6 @@ RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
       for (const std::size_t k : counted)
         ranges.push_back({device.bounds_ps[k], device.bounds_ps[k + 1]});
       units.Tally(*device.device, ranges, timing);
-      ++devices;
     }
   };
   capture.ForEachHost(activity::Detail::kTimeline, add_host, analysis::Capture::Clipping::kWhole);

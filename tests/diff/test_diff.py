@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from command import refusal, report, text
 from diff_profiles import Op, write_calls, write_steps
+from kineto import Trace
 from profiles import US, Profile, by
 from scipy import stats
 
@@ -198,6 +199,24 @@ def test_a_side_without_steps_never_passes(tmp_path):
     result = report("diff", *sides, *GATE, status=3)
     assert (result["verdict"][0]["candidate_ps"], result["causes"]) == (None, [])
     assert "nothing to compare" in text("diff", *sides)
+
+
+def test_without_steps_the_ops_are_compared_for_each_call(tmp_path):
+    base, candidate = Trace(), Trace()
+    for step in range(4):
+        base.step(step, 1000 * step, 998).run("aten::mm", 1000 * step + 15, 1000 * step + 40, 900)
+    candidate.run("aten::mm", 5, 30, 300).run("aten::relu", 35, 330, 50)
+    sides = base.save(tmp_path / "base"), candidate.save(tmp_path / "candidate")
+    result = report("diff", *sides, *GATE, status=3)
+    assert [
+        (row["name"], row["base_ps"] / US, row["candidate_ps"] / US, row["what_changed"])
+        for row in result["causes"]
+    ] == [("aten::mm", 900, 300, "faster per call"), ("aten::relu", 0, 50, "new")]
+    assert "ops_compared" in result.codes
+    assert "missing_devices" not in result.codes
+    shown = " ".join(text("diff", *sides).split())
+    assert "a side has no steps" in shown
+    assert "aten::mm went from 900 µs to 300 µs a call" in shown
 
 
 def test_lone_steps_have_no_interval(diff):

@@ -10,6 +10,7 @@
 #include "commands/profile/profile_options.h"
 #include "commands/topology/topo_inputs.h"
 #include "diff/diff.h"
+#include "diff/op_times.h"
 #include "job/folders.h"
 #include "topology/compare.h"
 #include "xplainer/error.h"
@@ -94,6 +95,14 @@ Report DiffCommand(const Request& request) {
       analysis::Capture capture = OpenCapture(request, files);
       runs[side].push_back(question.calls ? RecordCalls(capture, question.by, calls)
                                           : RecordSteps(capture, question.by));
+    }
+  }
+  if (!question.calls && OnlyOpsCompare(runs)) {
+    for (const std::size_t side : {kBase, kCandidate}) {
+      for (std::size_t i = 0; i < sides[side].size(); ++i) {
+        analysis::Capture capture = OpenCapture(request, sides[side][i]);
+        RecordOpTimes(capture, question.by, runs[side][i]);
+      }
     }
   }
   Report report = Diff(runs, question);

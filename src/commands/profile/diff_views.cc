@@ -16,11 +16,23 @@
 namespace xplainer::diff {
 namespace {
 
-void ShowVerdict(const Table& verdict, bool calls, Page& page) {
-  if (verdict.rows() > 1) return page.Section(verdict);
-  if (verdict.at(0, "change").null()) {
-    return page.Paragraph("Cannot tell: there is nothing to compare.", Tone::kNotice);
+// Without a change of the step, any causes are ops with their times for a call.
+std::string WithoutSteps(const Table& causes) {
+  if (causes.rows() == 0) return "Cannot tell: there is nothing to compare.";
+  std::string text = "Cannot tell: a side has no steps, so the ops' times for a call are compared.";
+  for (std::size_t row = 0; row < causes.rows(); ++row) {
+    if (causes.at(row, "base_calls").null() || causes.at(row, "candidate_calls").null()) continue;
+    return fmt::format("{} {} went from {} to {} a call.", text, causes.at(row, "name").text(),
+                       FormatPs(causes.at(row, "base_ps").integer()),
+                       FormatPs(causes.at(row, "candidate_ps").integer()));
   }
+  return text;
+}
+
+void ShowVerdict(const Table& verdict, const Table& causes, Page& page) {
+  if (verdict.rows() > 1) return page.Section(verdict);
+  if (verdict.at(0, "change").null()) return page.Paragraph(WithoutSteps(causes), Tone::kNotice);
+  const bool calls = causes.rows() > 0 && !causes.at(0, "call").null();
   const std::string_view word = verdict.at(0, "verdict").text();
   std::string title(word);
   std::ranges::replace(title, '_', ' ');
@@ -97,7 +109,7 @@ void ShowDetails(const Table& causes, Page& page) {
 void ViewDiff(const Report& report, Page& page) {
   const Table& verdict = report.table("verdict");
   const Table& causes = report.table("causes");
-  ShowVerdict(verdict, causes.rows() > 0 && !causes.at(0, "call").null(), page);
+  ShowVerdict(verdict, causes, page);
   ShowGate(verdict, page);
   ShowTotals(report.table("totals"), page);
   ShowCauses(causes, page);
