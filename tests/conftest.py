@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from command import ROOT
+from command import CORPUS, ROOT
 
 from workloads.servers import announced_address, held_port, python_on_loopback
 
@@ -44,11 +44,10 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of real files from other projects, which is kept outside this one."""
-    folder = Path(os.environ.get("XPLAINER_CORPUS", ROOT.parent / "shared" / "corpus"))
-    if not folder.is_dir():
+    if not CORPUS.is_dir():
         absent = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        absent(f"no corpus at {folder}; set XPLAINER_CORPUS")
-    return folder
+        absent(f"no corpus at {CORPUS}; set XPLAINER_CORPUS")
+    return CORPUS
 
 
 @pytest.fixture(scope="session")

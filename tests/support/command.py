@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("XPLAINER_BINARY", ROOT / "build" / "xplainer"))
+CORPUS = Path(os.environ.get("XPLAINER_CORPUS", ROOT.parent / "shared" / "corpus"))
 SAMPLE = ROOT / "samples" / "jax-cpu-train.xplane.pb"
 # The tests' own environment has the package that the command hands some work to.
 os.environ["XPLAINER_PYTHON"] = sys.executable
