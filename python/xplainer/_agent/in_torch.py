@@ -35,6 +35,11 @@ def count_parameters(owner: object) -> int:
     return 0
 
 
+def first_parameter(optimizer: Any) -> object:
+    groups = optimizer.param_groups if isinstance(optimizer, torch.optim.Optimizer) else ()
+    return next((id(each) for group in groups for each in group["params"]), None)
+
+
 class Steps:
     def __init__(self, hooks: Hooks, recorder: Recorder) -> None:
         self.hooks = hooks
@@ -42,6 +47,8 @@ class Steps:
         self.thread = Thread()
         self.size_before_forward_bytes = 0
         self.has_compiled = False
+        # By optimizer, the first parameter that it has updated since the last backward pass.
+        self.updated: dict[int, object] = {}
         self.is_compiling = getattr(torch.compiler, "is_compiling", bool)
 
     def profiler(self) -> TorchProfiler | None:
@@ -74,12 +81,19 @@ class Steps:
         if TorchProfiler.is_capturing_a_graph():
             self.recorder.on_graph_capture()
             return
+        if kind is Kind.OPTIMIZER and self.continues_update(owner):
+            return
         name = name or f"{type(owner).__name__} call"
         key = (name, id(owner))
         self.recorder.beat(TorchProfiler, kind, key, name, lambda: count_parameters(owner))
         if kind is not Kind.CALL:
             profiler = self.profiler()
             self.size_before_forward_bytes = profiler.size_bytes() if profiler else 0
+
+    def continues_update(self, optimizer: object) -> bool:
+        """DeepSpeed's ZeRO steps one optimizer for each group of parameters in turn."""
+        first = first_parameter(optimizer)
+        return self.updated.setdefault(id(optimizer), first) != first
 
     def on_module(self, arguments: list[Any], _keywords: object) -> Leave | None:
         module, profiler = arguments[0], self.profiler()
@@ -98,6 +112,7 @@ class Steps:
         return leave
 
     def on_backward(self, _arguments: object, _keywords: object) -> Leave | None:
+        self.updated.clear()
         profiler = self.profiler()
         if profiler and not is_in_autograd():
             forward_bytes = profiler.size_bytes() - self.size_before_forward_bytes
@@ -180,6 +195,7 @@ def plan(hooks: Hooks, recorder: Recorder, imports: ImportWatch) -> None:
     hooks.around(scope, "__enter__", steps.on_scope)
     hooks.around(scope, "__exit__", steps.on_scope_end)
     hooks.around(torch.autograd, "backward", steps.on_backward)
+    hooks.before(torch.optim.Optimizer, "_patch_step_function", recorder.on_optimizer_made)
     hooks.around(torch, "compile", lambda *_: steps.watch_compiled)
     if "torch._dynamo" not in sys.modules:
         imports.around("torch._dynamo", hooks, steps.on_compiler_import)

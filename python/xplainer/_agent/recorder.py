@@ -22,6 +22,9 @@ from .stopper import Stopper
 # hides a slow one, so a script that runs on is captured again.
 EARLY_STEP, SETTLED_STEP = 2, 32
 MOST_CAPTURES = 6
+# Few jobs accumulate more gradients for a step. An optimizer that is never seen to step holds
+# `--stop` up for so many backward passes.
+MOST_MICRO_BATCHES = 256
 
 
 class Recorder:
@@ -44,6 +47,7 @@ class Recorder:
         self.sessions = Sessions(self.order, self.hooks, self.on_capture_end)
         self.captures = 0
         self.cut_by_graphs = 0
+        self.has_optimizer = False
         self.stopper = Stopper(self.hooks)
 
     def attach(self, framework: str, plan: Callable[[Hooks], object]) -> None:
@@ -75,8 +79,20 @@ class Recorder:
             if not self.stopper.has_begun:
                 self.follow(profiler, beat)
             is_over = beat is self.marker and self.next_step is None and not self.sessions.capture
+            is_over = is_over and not self.may_be_accumulating(beat)
         if is_over and self.order.stop and self.captures:
             self.stopper.stop()
+
+    def on_optimizer_made(self, *_: object, **__: object) -> None:
+        self.has_optimizer = True
+
+    def may_be_accumulating(self, beat: Beat) -> bool:
+        """Backward passes mark steps only until an optimizer has stepped often enough to."""
+        if beat.kind is not Kind.GRADIENT or not self.has_optimizer:
+            return False
+        known = self.beats.known.values()
+        updates = max((each.steps for each in known if each.kind is Kind.OPTIMIZER), default=0)
+        return beat.steps <= MOST_MICRO_BATCHES * (1 + min(updates, self.order.skip or EARLY_STEP))
 
     def on_graph_capture(self) -> None:
         """What ran until now was a warm-up for the graph, whose replays are the real steps."""

@@ -1,0 +1,49 @@
+"""What `xplainer run` takes for a step is one turn of the script's loop."""
+
+from command import report
+from profiles import US
+from twins import TORCH
+
+from scripts import profiled
+
+MS = 1000 * US
+
+
+def shortest_step(folder):
+    return report("steps", folder / "logs")["step_time"][0]["min_ps"]
+
+
+def test_an_optimizer_that_steps_for_each_group_of_parameters(tmp_path):
+    zero = """
+        import time
+        optimizer = torch.optim.SGD([{"params": each} for each in net.parameters()], 0.01)
+        for _ in range(14):
+            time.sleep(0.02)
+            net(torch.ones(8, 16)).sum().backward()
+            groups = optimizer.param_groups
+            for group in groups:
+                optimizer.param_groups = [group]
+                optimizer.step()
+            optimizer.param_groups = groups
+    """
+    profiled(tmp_path, TORCH, zero)
+    assert shortest_step(tmp_path) >= 20 * MS
+
+
+def test_stop_waits_for_an_optimizer_that_accumulates(tmp_path):
+    accumulate = """
+        import time
+        while True:
+            for _ in range(50):
+                time.sleep(0.001)
+                net(torch.ones(8, 16)).sum().backward()
+            optimizer.step()
+    """
+    summary = profiled(tmp_path, TORCH, accumulate, options=("--stop", "--skip", 2, "--steps", 3))
+    assert "SGD.step" in summary.message("captured")
+    assert shortest_step(tmp_path) >= 50 * MS
+
+
+def test_stop_does_not_wait_for_ever_for_an_optimizer_that_never_steps(tmp_path):
+    endless = "while True: net(torch.ones(8, 16)).sum().backward()"
+    assert "backward" in profiled(tmp_path, TORCH, endless, options=["--stop"]).message("captured")
