@@ -137,10 +137,10 @@ Launched TieToMarkers(const Device& device, const Markers& markers) {
 }
 
 // Whether the first op of each device waited for longer than the whole marker lasted. The devices
-// then had earlier work, which the capture lacks.
+// then had earlier work, which the capture may lack.
 bool WasQueued(const Marker& marker, const HostSteps& found) {
   return !found.devices.empty() && std::ranges::all_of(found.devices, [&](const DeviceSteps& each) {
-    const BigArray<Interval>& ops = each.device->ops;
+    const std::span<const Interval> ops = LaunchedFrom(marker.range.start_ps, *each.device);
     return !ops.empty() && marker.range.Contains({ops[0].launch_ps(), ops[0].launch_ps()}) &&
            ops[0].start_ps - ops[0].launch_ps() >
                std::max(marker.range.duration_ps(), kLongestLaunchPs);
