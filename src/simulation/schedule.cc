@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/text_map.h"
 #include "base/units.h"
 
 namespace xplainer::simulation {
@@ -120,7 +121,10 @@ Schedule::Schedule(Block block) {
     const Dependency& each = *arc.dependency;
     edges_[next[places[each.to]]++] = {places[arc.from] + (arc.wraps ? count : 0), each.label,
                                        each.exposes, each.lag_ps};
+    if (arc.wraps) seam_.push_back(places[arc.from]);
   }
+  std::ranges::sort(seam_);
+  seam_.erase(std::ranges::unique(seam_).begin(), seam_.end());
   block.tasks = std::move(tasks);
   block.dependencies = {};
   block_ = std::move(block);
@@ -144,7 +148,7 @@ class Schedule::Player {
         origins_(count_) {}
 
   void Repeat() {
-    std::copy_n(ends_ps_.begin(), count_, ends_ps_.begin() + count_);
+    for (const std::uint32_t task : schedule_.seam_) ends_ps_[task + count_] = ends_ps_[task];
     for (std::uint32_t i = 0; i < count_; ++i) {
       double start_ps = 0;
       std::uint32_t origin = kNone;
@@ -166,10 +170,8 @@ class Schedule::Player {
     Cycle longest;
     for (int repetition = 1; repetition < kMostRepetitions; ++repetition) {
       Repeat();
-      const std::uint32_t fastest = TaskWithMost([&](std::uint32_t i) { return MovedPs(i); });
-      const Cycle cycle = CycleBehind(fastest);
-      if (cycle.mean_ps >= longest.mean_ps) longest = cycle;
-      if (longest.mean_ps + kTiePs >= MovedPs(fastest)) break;
+      if (const Cycle cycle = LongestCycle(); cycle.mean_ps >= longest.mean_ps) longest = cycle;
+      if (std::ranges::all_of(schedule_.seam_, [&](std::uint32_t task) { return MovedPs(task) <= longest.mean_ps + kTiePs; })) break;
     }
     return longest;
   }
@@ -177,9 +179,7 @@ class Schedule::Player {
   // Plays the first repetition, of which each lane may begin at `start_ps(lane)`.
   template <class StartPs>
   void Start(StartPs start_ps) {
-    for (std::uint32_t i = 0; i < count_; ++i) {
-      if (block_.tasks[i].lane != kNone) ends_ps_[i] = start_ps(LaneOf(i));
-    }
+    for (const std::uint32_t task : schedule_.seam_) ends_ps_[task] = start_ps(LaneOf(task));
     Repeat();
   }
 
@@ -203,9 +203,12 @@ class Schedule::Player {
 
   // A loader that ends later still has held nothing up.
   std::uint32_t LastTask() const {
-    return TaskWithMost([&](std::uint32_t i) {
-      return block_.tasks[i].lane == kNone || LaneOf(i).kind == LaneKind::kLoader ? 0 : ends_ps_[i];
-    });
+    std::uint32_t last = 0;
+    for (std::uint32_t i = 0; i < count_; ++i) {
+      const bool counts = block_.tasks[i].lane != kNone && LaneOf(i).kind != LaneKind::kLoader;
+      if (counts && ends_ps_[i] >= ends_ps_[last]) last = i;
+    }
+    return last;
   }
   std::uint32_t OriginOf(std::uint32_t task) const {
     return origins_[task] == kNone ? task : origins_[task];
@@ -246,23 +249,21 @@ class Schedule::Player {
     return ends_ps_[edge.from] + edge.lag_ps * timing_.FactorOf(edge.label);
   }
 
-  template <class Measure>
-  std::uint32_t TaskWithMost(Measure measure) const {
-    std::uint32_t best = 0;
-    for (std::uint32_t i = 1; i < count_; ++i) best = measure(i) >= measure(best) ? i : best;
-    return best;
-  }
-
-  Cycle CycleBehind(std::uint32_t task) const {
-    std::vector<std::uint32_t> passed;
-    for (; std::ranges::count(passed, task) == 0; task = origins_[task]) {
-      if (origins_[task] == kNone) return {};
-      passed.push_back(task);
+  // Among those that the origins of the last repetition form.
+  Cycle LongestCycle() const {
+    Cycle longest;
+    HashMap<std::uint32_t, std::uint32_t> reached_from;
+    for (const std::uint32_t start : schedule_.seam_) {
+      std::uint32_t task = start;
+      while (task != kNone && reached_from.try_emplace(task, start).second) task = origins_[task];
+      if (task == kNone || reached_from.at(task) != start) continue;
+      double total_ps = MovedPs(task);
+      double turns = 1;
+      for (std::uint32_t each = origins_[task]; each != task; each = origins_[each], ++turns)
+        total_ps += MovedPs(each);
+      if (total_ps / turns > longest.mean_ps) longest = {total_ps / turns, task};
     }
-    const std::span cycle(std::ranges::find(passed, task), passed.end());
-    double total_ps = 0;
-    for (const std::uint32_t each : cycle) total_ps += MovedPs(each);
-    return {total_ps / static_cast<double>(cycle.size()), task};
+    return longest;
   }
 
   Waits WaitsPs() const {
@@ -297,7 +298,7 @@ class Schedule::Player {
   const Block& block_;
   const Timing& timing_;
   std::uint32_t count_;
-  // Of the last repetition, then of the one before.
+  // Of the last repetition, then of the seam of the one before.
   std::vector<double> ends_ps_;
   // For each task, the one in the repetition before from which the chain that it waited for comes.
   std::vector<std::uint32_t> origins_;

@@ -62,6 +62,8 @@ class Schedule {
   Block block_;
   std::vector<Edge> edges_;
   std::vector<std::uint32_t> first_edges_;  // By task, and one more.
+  // The tasks that the next repetition depends on.
+  std::vector<std::uint32_t> seam_;
 };
 
 }  // namespace xplainer::simulation
