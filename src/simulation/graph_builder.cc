@@ -56,10 +56,11 @@ std::vector<std::int64_t> LaunchBoundsPs(const activity::Activity& activity,
     }
     // A step that starts with its first op is cut there on the host too, or the two would differ in
     // length by whatever the host did before that op.
-    const std::int64_t marked_ps = steps.steps[k].marked_ps;
-    bounds_ps.push_back(!steps.marked_on_host              ? launch_ps
-                        : steps.asynchronous && has_launch ? std::max(launch_ps, marked_ps)
-                                                           : marked_ps);
+    const steps::Step& step = steps.steps[k];
+    const bool at_launch = steps.asynchronous && step.launched_ps != kMaxPs;
+    bounds_ps.push_back(!steps.marked_on_host ? launch_ps
+                        : at_launch           ? step.launched_ps
+                                              : step.marked_ps);
   }
   // A host that is ahead of its devices does not wait for the last step's end.
   std::int64_t end_ps = steps.bounds_ps.back();

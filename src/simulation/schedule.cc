@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/text_map.h"
+#include "base/hash_map.h"
 #include "base/units.h"
 
 namespace xplainer::simulation {
@@ -171,7 +171,10 @@ class Schedule::Player {
     for (int repetition = 1; repetition < kMostRepetitions; ++repetition) {
       Repeat();
       if (const Cycle cycle = LongestCycle(); cycle.mean_ps >= longest.mean_ps) longest = cycle;
-      if (std::ranges::all_of(schedule_.seam_, [&](std::uint32_t task) { return MovedPs(task) <= longest.mean_ps + kTiePs; })) break;
+      if (std::ranges::all_of(schedule_.seam_, [&](std::uint32_t task) {
+            return MovedPs(task) <= longest.mean_ps + kTiePs;
+          }))
+        break;
     }
     return longest;
   }

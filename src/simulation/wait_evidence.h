@@ -4,7 +4,7 @@
 #include <span>
 
 #include "activity/host_timeline.h"
-#include "base/text_map.h"
+#include "base/hash_map.h"
 #include "base/units.h"
 
 namespace xplainer::simulation {

@@ -86,6 +86,7 @@ Markers MainMarkers(std::span<const Marker> all, MarkerSource source, HostSteps&
 struct Launched {
   BigVector<TimeRange> compute;
   BigVector<TimeRange> all;
+  BigVector<std::int64_t> first_ps;  // The first launch of `compute`.
   Sum busy_ps = 0;
   Sum late_ps = 0;     // What ran after the next step's marker began.
   bool known = false;  // Otherwise ops go by when they ran, which may be steps later.
@@ -109,7 +110,7 @@ std::span<const Interval> LaunchedFrom(std::int64_t ps, const Device& device) {
 
 Launched TieToMarkers(const Device& device, const Markers& markers) {
   const BigVector<TimeRange> none(markers.size(), kNoTime);
-  Launched launched{none, none};
+  Launched launched{none, none, BigVector<std::int64_t>(markers.size(), kMaxPs)};
   const std::span<const Interval> ops = LaunchedFrom(markers.front().range.start_ps, device);
   launched.known = device.runs_inline || ops.empty() || ops.front().has_launch();
   std::size_t step = 0;
@@ -128,7 +129,10 @@ Launched TieToMarkers(const Device& device, const Markers& markers) {
     }
 
     launched.all[step].Include(op.range());
-    if (op.kind() != Kind::kCopy) launched.compute[step].Include(op.range());
+    if (op.kind() != Kind::kCopy) {
+      launched.compute[step].Include(op.range());
+      launched.first_ps[step] = std::min(launched.first_ps[step], launch_ps);
+    }
     launched.busy_ps += op.range().duration_ps();
     if (op.has_launch() && step + 1 < markers.size())
       launched.late_ps += TimeRange{period.end_ps, kFarthestPs}.Clip(op.range()).duration_ps();
@@ -167,8 +171,32 @@ void MarkEmptyTurns(const Markers& markers, std::span<const Launched> launched, 
   }
 }
 
+// Another stream may prefetch for a step at any time of the one before. So no step starts until the
+// stream with the most compute has finished what was launched earlier.
+void PassOverPrefetches(const Activity& activity, const Markers& markers, const Launched& launched,
+                        DeviceSteps& device) {
+  std::map<std::uint32_t, Sum> compute_ps;  // By stream.
+  for (const Site& site : activity.sites) {
+    if (site.is_kernel && &activity.devices[site.device] == device.device)
+      compute_ps[site.stream] += site.kind == Kind::kCompute ? site.total_ps : 0;
+  }
+  if (compute_ps.size() < 2) return;
+  const std::uint32_t main =
+      std::ranges::max_element(compute_ps, {}, [](const auto& each) { return each.second; })->first;
+  const BigArray<Interval>& ops = device.device->ops;
+  for (std::size_t k = 0; k < markers.size(); ++k) {
+    std::int64_t& bound_ps = device.bounds_ps[k];
+    for (const Interval* op = std::ranges::lower_bound(ops, bound_ps, {}, &Interval::start_ps);
+         op != ops.end() && op->end_ps < launched.compute[k].end_ps; ++op) {
+      if (activity.sites[op->site].stream != main) continue;
+      if (op->has_launch() && op->launch_ps() >= markers[k].range.start_ps) break;
+      bound_ps = op->end_ps;
+    }
+  }
+}
+
 // Fails if the host was so far ahead that none of the markers' work ran inside the capture.
-bool BoundByHostMarkers(Markers& markers, HostSteps& found) {
+bool BoundByHostMarkers(const Activity& activity, Markers& markers, HostSteps& found) {
   std::vector<Launched> launched(found.devices.size());
   ParallelFor(launched.size(), [&](std::size_t i) {
     launched[i] = TieToMarkers(*found.devices[i].device, markers);
@@ -204,8 +232,10 @@ bool BoundByHostMarkers(Markers& markers, HostSteps& found) {
                        : work != kNoTime   ? work.start_ps
                                            : std::max(marked_ps, done_ps));
       done_ps = std::max(done_ps, launched[i].all[k].end_ps);
+      found.steps[k].launched_ps = std::min(found.steps[k].launched_ps, launched[i].first_ps[k]);
     }
     bounds.push_back(std::max(markers.back().range.end_ps, done_ps));
+    if (found.asynchronous) PassOverPrefetches(activity, markers, launched[i], found.devices[i]);
   }
   return true;
 }
@@ -253,7 +283,7 @@ Markers BoundSteps(const Activity& activity, HostSteps& found) {
     Markers markers = source == MarkerSource::kInferred
                           ? MainMarkers(InferOnHost(activity, found.devices), source, found)
                           : MainMarkers(activity.host.markers, source, found);
-    found.marked_on_host = !markers.empty() && BoundByHostMarkers(markers, found);
+    found.marked_on_host = !markers.empty() && BoundByHostMarkers(activity, markers, found);
     if (found.marked_on_host) return markers;
     found.other_names.clear();
   }

@@ -19,6 +19,8 @@ struct Step {
   std::vector<activity::Compile> compiles;
   // When the event that marks it began, which may be long before its work.
   std::int64_t marked_ps = 0;
+  // When it first launched more than a copy, if the host marks it and it did.
+  std::int64_t launched_ps = kMaxPs;
   // What sets it apart from other steps, such as "eval" or "train with checkpoint".
   std::string kind;
   // Another name than the main one marks it, with numbers of its own.

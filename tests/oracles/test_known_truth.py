@@ -1,9 +1,11 @@
 """Played jobs of each kind of parallelism: a planted cause is named, and predictions come true."""
 
+import itertools
+
 import pytest
 from command import report
 from profiles import US
-from reference.parallel import KINDS, LATE_RANK, TRAINING, Job
+from reference.parallel import KINDS, LATE_RANK, PRODUCT, TRAINING, Job
 
 LATE = f"rank{LATE_RANK}"
 TOLERANCE = 0.03
@@ -95,7 +97,9 @@ def test_slow_links(tmp_path, kind, logs):
 @pytest.mark.parametrize(("kind", "logs"), LOOPS)
 def test_each_change_is_predicted(tmp_path, kind, logs, subtests):
     path = Job(kind, logs=logs, seed=1).write(tmp_path)
-    changes = [("compute", 0.1), ("compute", 2), ("aten::mm", 0.5), ("augment", 300)]
+    # A graph's replay shows kernels, and not the ops that they stand for.
+    changes = [("compute", 0.1), ("compute", 2), ("augment", 300)]
+    changes += [(PRODUCT if kind == "server" else "aten::mm", 0.5)]
     for name, factor in [*changes, ("communication", 0), ("communication", 10)]:
         with subtests.test(f"{name}={factor}"):
             changed = Job(kind, {name: factor}, logs=logs, seed=1)
@@ -107,14 +111,18 @@ def test_a_server_whose_hosts_take_turns_at_being_late(tmp_path):
     path = job.write(tmp_path)
     steps = [row["step"] for row in report("steps", path)["steps"] if row["period_ps"]]
     assert len(steps) == len(job.steps) - 1
-    paths = {}
     for step, played in zip(steps, job.steps, strict=False):
         late = f"rank{job.late_in(played)}"
         assert report("collectives", path, "--step", step)["stragglers"][0]["host"] == late
-        paths[step] = report("whatif", path, "--step", step)["critical_path"]
-        delays = [row for row in paths[step] if row["name"] == "augment"]
-        assert [row["host"] for row in delays] == [late]
-        assert delays[0]["duration_ps"] / US == pytest.approx(3100, rel=TOLERANCE)
-    typical = report("whatif", path)["critical_path"]
-    assert typical == paths[typical[0]["step"]]
-    assert predicted(path, "--scale=augment=0") == about(Job("server", {"augment": 0}, turns=3000))
+        rows = report("whatif", path, "--step", step)["critical_path"]
+        before_all_meet = itertools.takewhile(lambda row: row["kind"] != "communication", rows)
+        assert {row["host"] for row in before_all_meet} == {late}
+        # The step ends with the delay of the rank that is late for the next.
+        delays = [
+            (row["host"], row["duration_ps"] / US) for row in rows if row["name"] == "schedule"
+        ]
+        assert delays == [(f"rank{job.late_in(played + 1)}", pytest.approx(3050, rel=TOLERANCE))]
+    first, *_ = report("whatif", path)["critical_path"]
+    assert first["host"] == f"rank{job.late_in(job.steps[steps.index(first['step'])])}"
+    on_time = Job("server", {"schedule": 0}, turns=3000)
+    assert predicted(path, "--scale=schedule=0") == about(on_time)

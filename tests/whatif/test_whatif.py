@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 
+import kineto
 import pytest
 from command import SAMPLE, refusal, report, text
 from profiles import US, Profile, by, column
@@ -146,6 +147,60 @@ def test_a_sync_that_did_not_block_does_once_the_device_is_slower(tmp_path):
     assert predicted(loop.save(tmp_path), "mlp=4") == exactly(9000)
 
 
+def test_host_code_that_happens_to_end_with_the_device_is_work(tmp_path):
+    loop = Loop()
+    for _ in loop.steps():
+        loop.launch("attention", 1000)
+        loop.sync()
+        loop.launch("mlp", 5000)
+        loop.work("callback", 5100)
+    assert predicted(loop.save(tmp_path), "mlp=0.1") == exactly(6100)
+
+
+@pytest.mark.parametrize("call", ["cudaFree", "cudaFreeHost", "hipFree"])
+def test_freeing_memory_waits_for_the_device(tmp_path, call):
+    trace = kineto.Trace()
+    for step in range(5):
+        start = 30_200 * step
+        trace.step(step, start, 30_200).run("aten::mm", start + 8, start + 20, 10_000)
+        trace.call(call, start + 20, 10_040)
+        trace.run("aten::mm", start + 10_068, start + 10_080, 20_000)
+        trace.call("cudaStreamSynchronize", start + 10_090, 20_000)
+    assert predicted(trace.save(tmp_path), "compute=0.5") == exactly(15_200)
+
+
+def test_a_prefetch_on_another_stream_does_not_start_its_step(tmp_path):
+    loop = Loop()
+    for step in loop.steps():
+        loop.launch("permute", 100, stream=2, after=loop.free.get(1, 0) - 3000 * (step % 3))
+        for _ in range(10):
+            loop.launch("mlp", 1000, after=loop.free[2])
+        loop.work("preprocess", 500)
+    path = loop.save(tmp_path)
+    periods = {row["period_ps"] / US for row in report("steps", path)["steps"] if row["counted"]}
+    assert periods <= {10_000, 10_100}
+    row = prediction(path, "--step=4")
+    assert (row["base_ps"] / US, row["replayed_ps"] / US) == exactly((10_000, 10_000))
+
+
+@pytest.mark.parametrize("loops", [False, True])
+def test_collectives_inside_a_loop_are_not_the_loops_time(tmp_path, loops):
+    """On a CPU, a loop's event encloses those of its body."""
+    profile = Profile()
+    for step, device in itertools.product(range(6), range(2)):
+        run = {"hlo_module": "jit_step", "program_id": 1, "run_id": step, "device_ordinal": device}
+        ops = [("while.1", 0, 4040)] * loops
+        for turn in range(10, 4000, 1010):
+            ops += [("dot.2", turn, 200), ("all-reduce.3", turn + 200, 800)]
+        for name, start, duration in ops:
+            thread = f"tf_XLAPjRtCpuClient/{device}"
+            profile.host(name, 4040 * step + start, duration, thread=thread, hlo_op=name, **run)
+    path = profile.save(tmp_path)
+    assert predicted(path, "communication=0") == exactly(840)
+    levers = report("whatif", path)["levers"]
+    assert sum(row["per_step_ps"] for row in levers) / US == exactly(4040)
+
+
 def test_a_call_that_blocks_on_a_full_queue_is_no_work(tmp_path):
     loop, ends = Loop(), [0, 0, 0]
     for _ in loop.steps(20):
@@ -254,6 +309,17 @@ def test_a_loader_that_keeps_up_becomes_the_limit(tmp_path):
     path = prefetching_loop(tmp_path, 7000, "next_batch", annotated=True)
     row = prediction(path, "--step=3:8", "mlp=0.1")
     assert (row["predicted_ps"] / US, row["bound_by"], row["limit"]) == (7000, "loader", "load")
+
+
+def test_a_load_that_spans_several_steps_is_not_the_path_of_the_last(tmp_path):
+    loop = Loop()
+    for step in loop.steps():
+        if step % 3 == 0:
+            loop.profile.host("load", loop.now, 25_000, thread="loader")
+        loop.launch("mlp", 10_000)
+        loop.sync()
+    result = report("whatif", loop.save(tmp_path), "--step=5")
+    assert [row["name"] for row in result["critical_path"]] == ["mlp"]
 
 
 def test_gaps_keep_their_length_without_launches(tmp_path):
@@ -394,18 +460,28 @@ def test_real_tensorflow_behind_a_slow_pipeline(workload):
 
 
 def test_the_corpus_replays(corpus, subtests):
+    traces = [corpus.glob(f"{part}/**/*.[gp][zb]") for part in ("xplane", "kineto", "field")]
     replayed = 0
-    # The miss that docs/whatif.md lists.
-    errors = {"v100-graphs-nccl-2022": 0.035}
-    for folder in sorted([*corpus.glob("xplane/*"), *corpus.glob("kineto/*")]):
-        if "damaged" in folder.name or folder.name in ("LICENSES", "invalid-json"):
+    for folder in sorted({path.parent for path in itertools.chain(*traces)}):
+        # Those that are kept for being broken are refused.
+        if folder.name == "invalid-json":
             continue
-        with subtests.test(folder.name):
+        with subtests.test(str(folder.relative_to(corpus))):
             for row in report("whatif", folder)["prediction"]:
                 replayed += 1
-                error = errors.get(folder.name, 0.03)
-                assert row["replayed_ps"] == pytest.approx(row["base_ps"], rel=error)
-    assert replayed >= 12
+                assert row["replayed_ps"] == pytest.approx(row["base_ps"], rel=0.03)
+    assert replayed >= 31
+
+
+def test_a_real_step_without_dispatch_is_as_fast_as_its_cuda_graph(corpus):
+    pair = corpus / "field" / "cuda-graphs"
+    graph_us = prediction(pair / "whole-step")["base_ps"] / US
+    assert predicted(pair / "eager", "dispatch=0") == pytest.approx(graph_us, rel=0.05)
+
+
+def test_the_path_of_a_real_tpu_that_is_always_busy_is_its_ops(corpus):
+    result = report("whatif", corpus / "xplane" / "tpu-torchxla-train-gz", "--step", 1)
+    assert {row["lane"] for row in result["critical_path"]} == {"/device:TPU:0"}
 
 
 def test_every_face_has_it():

@@ -45,7 +45,9 @@ class Model:
         self.tape = []  # The blocks that await their backward pass.
 
     def kernel(self, op, usual, *names):
-        return self.rank.work(KERNELS[op], self.rank.about(usual, "compute", op, *names))
+        return self.rank.work(
+            KERNELS[op], self.rank.about(usual, "compute", op, KERNELS[op], *names)
+        )
 
     def run(self, op, usual, *names, args=None):
         with self.rank.op(op, args):
@@ -193,7 +195,7 @@ def train(job, rank, model):
     with rank.span("user_annotation", f"ProfilerStep#{rank.step}"):
         with rank.span("user_annotation", LOADER):
             rank.spend(100, "input")
-        rank.code("augment", 100 + job.delay(rank))
+        rank.code("augment", 100)
         with rank.op("aten::copy_"):
             rank.copy("HtoD (Pinned -> Device)", 20)
         TRAINING[job.kind](rank, model)
@@ -210,7 +212,7 @@ def serve(job, rank, model):
     prefills = rank.step % PREFILL_EVERY == 1
     requests = "1(512)_generation_7(7)" if prefills else "0(0)_generation_8(8)"
     with rank.span("user_annotation", f"execute_context_{requests}"):
-        rank.code("augment", 100 + job.delay(rank))
+        rank.code("augment", 100)
         with rank.op("aten::copy_"):
             rank.copy("HtoD (Pinned -> Device)", 4)
         graph = []
@@ -229,15 +231,16 @@ def serve(job, rank, model):
             rank.copy("DtoH (Device -> Pinned)", 2)
         rank.call("cudaEventRecord", 1)
         rank.call("cudaEventSynchronize", 4, awaits=rank.queued())
-    rank.code("schedule", 50)
+    rank.code("schedule", 50 + (job.turns if rank.number == job.late_in(rank.step + 1) else 0))
 
 
 class Job:
     """A job that has been played.
 
     `scale` multiplies times on every rank, and `late` on LATE_RANK alone. Their keys are kinds of
-    work, ops, annotations and idle causes, as for `whatif --scale`. With `turns`, one rank after
-    another spends that much longer in `augment`. With `logs`, each step reads its loss.
+    work, ops, kernels, annotations and idle causes, as for `whatif --scale`. With `turns`, one of a server's
+    ranks after another takes that much longer to schedule the next step. With `logs`, each step
+    of training reads its loss.
     """
 
     def __init__(self, kind, scale=(), late=(), turns=0, logs=True, reads=False, steps=9, seed=0):
@@ -261,9 +264,6 @@ class Job:
     def late_in(self, step):
         """The rank whose turn it is."""
         return WORLD[step % len(WORLD)]
-
-    def delay(self, rank):
-        return self.turns if rank.number == self.late_in(rank.step) else 0
 
     def period(self):
         """The mean over the captured steps but the last, as the GPUs finish them."""
