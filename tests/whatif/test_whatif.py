@@ -191,7 +191,8 @@ def test_collectives_inside_a_loop_are_not_the_loops_time(tmp_path, loops):
         run = {"hlo_module": "jit_step", "program_id": 1, "run_id": step, "device_ordinal": device}
         ops = [("while.1", 0, 4040)] * loops
         for turn in range(10, 4000, 1010):
-            ops += [("dot.2", turn, 200), ("all-reduce.3", turn + 200, 800)]
+            copy = 2 if loops else turn
+            ops += [(f"dot.{copy}", turn, 200), (f"all-reduce.{copy}", turn + 200, 800)]
         for name, start, duration in ops:
             thread = f"tf_XLAPjRtCpuClient/{device}"
             profile.host(name, 4040 * step + start, duration, thread=thread, hlo_op=name, **run)
@@ -463,8 +464,8 @@ def test_the_corpus_replays(corpus, subtests):
     traces = [corpus.glob(f"{part}/**/*.[gp][zb]") for part in ("xplane", "kineto", "field")]
     replayed = 0
     for folder in sorted({path.parent for path in itertools.chain(*traces)}):
-        # Those that are kept for being broken are refused.
-        if folder.name == "invalid-json":
+        # These are kept for being broken, and have no steps to read.
+        if folder.name == "invalid-json" or "damaged" in folder.name:
             continue
         with subtests.test(str(folder.relative_to(corpus))):
             for row in report("whatif", folder)["prediction"]:

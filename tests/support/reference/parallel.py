@@ -238,9 +238,9 @@ class Job:
     """A job that has been played.
 
     `scale` multiplies times on every rank, and `late` on LATE_RANK alone. Their keys are kinds of
-    work, ops, kernels, annotations and idle causes, as for `whatif --scale`. With `turns`, one of a server's
-    ranks after another takes that much longer to schedule the next step. With `logs`, each step
-    of training reads its loss.
+    work, ops, kernels, annotations and idle causes, as for `whatif --scale`. With `turns`, one of
+    a server's ranks after another takes that much longer to schedule the next step. With `logs`,
+    each step of training reads its loss.
     """
 
     def __init__(self, kind, scale=(), late=(), turns=0, logs=True, reads=False, steps=9, seed=0):
