@@ -408,7 +408,9 @@ constexpr auto kFindingTypes = [] {
        "Fewer than five steps were captured. If the script ended, let it run longer, or lower "
        "`--skip`. If the capture met its bound, raise `--max-memory-gb`."},
       {kAsynchronousSteps, "asynchronous_steps", "steps",
-       "The devices lag behind the host, so each step starts with the first op that it launched.",
+       "The devices lag behind the host, so each step starts with the first op that it launched. "
+       "What it prefetches on another stream does not start it before the main stream has finished "
+       "the step before.",
        "steps"},
       {kInferredCalls, "inferred_calls", "steps",
        "The host's events do not mark calls, so one starts wherever its program's first op runs.",
@@ -519,8 +521,8 @@ constexpr auto kFindingTypes = [] {
       {kOverlapBound, "overlap_bound", "whatif",
        "The prediction of `--overlap` is the most that could be gained."},
       {kReplayMismatch, "replay_mismatch", "whatif",
-       "With no change, the simulated step is over 5% off the measured one, so predictions are "
-       "rough. Capture more steps, after the warm-up."},
+       "With no change, the simulated step is over 5% off the measured one, so nothing is "
+       "predicted. Capture or choose more steps, after the warm-up."},
       {kUnknownLaunches, "unknown_launches", "whatif",
        "The profile does not say when work was launched. Each gap keeps its length and the host "
        "never becomes the limit, so large gains may be too high. Capture with the host tracer on."},
