@@ -93,6 +93,8 @@ struct Device {
   TimeRange window = kNoTime;
   // When its events were lost, in order and apart.
   std::vector<TimeRange> dropped;
+  // When it got done with unrecorded work from before the capture. No step starts sooner.
+  std::int64_t earlier_work_end_ps = -kFarthestPs;
   BigArray<Region> regions;
 
   // The rest is only filled for Detail::kTimeline. Each list is in order of start.

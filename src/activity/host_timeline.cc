@@ -6,8 +6,9 @@
 namespace xplainer::activity {
 
 std::string_view CauseName(Cause cause) {
-  static constexpr std::array<std::string_view, 8> kNames = {
-      "unexplained", "input", "compile", "dispatch", "transfer", "host", "sync", "allocator"};
+  static constexpr std::array<std::string_view, 9> kNames = {
+      "unexplained", "input", "compile",   "dispatch",      "transfer",
+      "host",        "sync",  "allocator", "module_loading"};
   return kNames.at(static_cast<std::size_t>(cause));
 }
 

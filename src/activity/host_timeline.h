@@ -19,6 +19,7 @@ enum class Cause : std::uint8_t {
   kHost,
   kSync,
   kAllocator,
+  kModuleLoading,
 };
 
 std::string_view CauseName(Cause cause);
@@ -65,11 +66,19 @@ struct Compile {
   bool repeated = false;
 };
 
-// The thread that drives the devices waits for a result of theirs.
+// What must be done before a wait can end.
+enum class Awaited : std::uint8_t {
+  kAllWork,     // All that was launched, on every stream.
+  kResult,      // One stream, event or array, and so perhaps only part of the work.
+  kCollective,  // A collective that another thread of the host runs.
+};
+
+// A thread that drives the devices waits for them: in a sync, a blocking copy or a cudaFree.
 struct Wait {
   TimeRange range;
-  // The user's innermost annotation or function around it, else the event's own name.
+  // The call, and the user's innermost annotation or function around it: "aten::item in log".
   std::string_view name;
+  Awaited awaited = Awaited::kResult;
 };
 
 // An outermost annotation on a thread that drives no device, such as a loader's.
@@ -96,6 +105,8 @@ struct HostTimeline {
   std::vector<Compile> compiles;
   BigArray<Wait> waits;
   BigArray<WorkerSpan> worker_spans;
+  // When the host told a stream to wait for another's event, in order.
+  BigArray<std::int64_t> stream_waits_ps;
   // Nothing loads input ahead of the op that asks for it.
   bool loads_on_demand = false;
 };

@@ -12,6 +12,7 @@
   RULE(kDispatchBound)       \
   RULE(kTransferBound)       \
   RULE(kAllocatorBound)      \
+  RULE(kModuleLoading)       \
   RULE(kUnexplainedIdle)     \
   RULE(kSmallCollectives)    \
   RULE(kCommunication)       \

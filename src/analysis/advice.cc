@@ -99,7 +99,8 @@ Advisor::Result Advisor::Finish() {
   const simulation::Simulator simulator = simulates_ ? graph_.Finish() : simulation::Simulator({});
   const advice::Predictor predictor(simulator, graph_.guesses(), topics_.period_ps());
   std::vector<advice::Advice> all;
-  if (!capture_.LacksDeviceData()) all = Advise(topics_, facts_, has_steps, predictor);
+  if (!(has_steps ? capture_.LacksStepData() : capture_.LacksDeviceData()))
+    all = Advise(topics_, facts_, has_steps, predictor);
   return {std::move(job), TableOf(all, topics_.period_ps())};
 }
 

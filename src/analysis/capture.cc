@@ -67,6 +67,12 @@ void Capture::ChooseSteps(std::map<std::string, TimeRange, std::less<>> step_tim
 
 bool Capture::LacksDeviceData() const { return std::ranges::any_of(findings_.list(), VoidsResult); }
 
+bool Capture::LacksStepData() const {
+  return std::ranges::any_of(findings_.list(), [](const Finding& finding) {
+    return VoidsResult(finding) && finding.code != "lost_kernels";
+  });
+}
+
 std::vector<Finding> Capture::SortedFindings() const {
   std::vector<Finding> findings = findings_.list();
   std::ranges::stable_partition(findings, VoidsResult);

@@ -62,6 +62,8 @@ class Capture {
   void ChooseSteps(std::map<std::string, TimeRange, std::less<>> step_times);
   // Whether work was lost or never recorded, so that nothing may be advised.
   bool LacksDeviceData() const;
+  // The same, but for losses that spoil only their own steps, which are not counted.
+  bool LacksStepData() const;
 
   // Hosts are read side by side, and visited in order. The activity lives only during the call, in
   // which selection().time is that host's.

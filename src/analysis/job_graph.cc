@@ -31,8 +31,8 @@ void JobGraph::Add(const activity::Activity& activity, const steps::HostSteps& s
 }
 
 simulation::Simulator JobGraph::Finish() {
-  return simulation::Simulator(capture_.LacksDeviceData() ? std::vector<simulation::Block>()
-                                                          : builder_.Finish());
+  return simulation::Simulator(capture_.LacksStepData() ? std::vector<simulation::Block>()
+                                                        : builder_.Finish());
 }
 
 }  // namespace xplainer::analysis

@@ -198,6 +198,7 @@ enum class FindingCode : std::uint8_t {
   kShortCapture,
   // docs/steps.md
   kAsynchronousSteps,
+  kEarlierWork,
   kInferredCalls,
   kInferredSteps,
   kLoneStep,

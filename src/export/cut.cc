@@ -4,6 +4,7 @@
 
 #include "producers/planes.h"
 #include "producers/reading/stats.h"
+#include "profile/own_stats.h"
 #include "steps/host_steps.h"
 #include "wire/fields.h"
 
@@ -30,6 +31,20 @@ Windows WindowsOfSteps(const steps::HostSteps& host, TimeRange time, std::int64_
   return windows;
 }
 
+void NoteIdleEnds(const activity::Device& device, TimeRange time, Windows& windows) {
+  TimeRange kept = kNoTime;
+  const auto keep = [&](TimeRange range) {
+    if (time.Overlaps(range)) kept.Include(time.Clip(range));
+  };
+  for (const activity::Interval& op : device.ops) keep(op.range());
+  std::ranges::for_each(device.input_waits, keep);
+  if (kept == kNoTime) return;
+  windows.idle_ends_ps[std::string(profile::kIdleBeforeStat) + device.name] =
+      kept.start_ps - time.start_ps;
+  windows.idle_ends_ps[std::string(profile::kIdleAfterStat) + device.name] =
+      time.end_ps - kept.end_ps;
+}
+
 }  // namespace
 
 std::vector<Windows> WindowsOfHosts(const analysis::Capture& capture, const Cut& cut) {
@@ -45,6 +60,8 @@ std::vector<Windows> WindowsOfHosts(const analysis::Capture& capture, const Cut&
       [&](const activity::Activity& activity) {
         windows.push_back(WindowsOfSteps(steps::FindSteps(activity), own.selection().time,
                                          activity.device_shift_ps));
+        for (const activity::Device& device : activity.devices)
+          NoteIdleEnds(device, own.selection().time, windows.back());
       },
       analysis::Capture::Clipping::kWhole);
   return windows;
@@ -69,14 +86,18 @@ PlaneCutter::PlaneCutter(const profile::Space& space, const profile::Plane& plan
       traits_(plane.event_types.size()) {
   const analysis::Selection& selection = capture.selection();
   if (windows.work.unbounded() && min_duration_ps_ <= 0 && !selection.match.given()) return;
-  std::vector<producers::HostEventType> types(traits_.size());
-  if (on_threads_) types = producers::HostEventTypes(plane);
+  std::vector<trackers::SpanType> types;
+  if (on_threads_) types = producers::SpanTypes(plane);
   for (std::size_t i = 0; i < traits_.size(); ++i) {
     const std::string_view name = plane.event_types[i].name;
+    using trackers::Role;
+    const Role role = on_threads_ ? types[i].role : Role::kKernel;
     traits_[i] = {selection.match.Matches(name),
-                  types[i].role == producers::HostRole::kFrameworkStep ||
+                  role == Role::kGraphRun || role == Role::kProfilerStep ||
+                      role == Role::kProgramStep ||
                       (selection.step_marker.given() && selection.step_marker.Matches(name)),
-                  !on_threads_ || types[i].role == producers::HostRole::kFrameworkOp};
+                  role == Role::kKernel || role == Role::kGraphOp || role == Role::kOp ||
+                      role == Role::kRegion};
   }
   if (cut.by_step && producers::IsDevicePlane(plane)) {
     const std::vector<producers::LineRole> lines = producers::LineRoles(plane);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,6 +30,8 @@ struct Windows {
   TimeRange threads;
   // Step markers that begin outside it are those of other steps.
   TimeRange markers;
+  // The stats that tell the devices' idle time at either end, which no kept op shows.
+  std::map<std::string, std::int64_t> idle_ends_ps;
 };
 
 // For each host of the capture.

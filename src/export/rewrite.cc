@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/parallel.h"
+#include "base/strings.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "export/encoding.h"
@@ -158,6 +159,19 @@ class Rewriter {
       stats = ClockStats(space, windows);
     if (Filters() && producers::IsThreadPlane(plane) && plane.HasStatNamed("correlation_id"))
       stats.push_back({profile::kTrimmedStat, IntegerValue(profile::StatKind::kSigned, 1)});
+    for (const profile::Stat& stat : plane.stats) {
+      const std::string_view name = plane.NameOf(stat);
+      const bool idle_end =
+          name.starts_with(profile::kIdleBeforeStat) || name.starts_with(profile::kIdleAfterStat);
+      if (idle_end && !windows.work.unbounded() &&
+          !windows.idle_ends_ps.contains(std::string(name)))
+        stats.push_back({name});
+    }
+    for (const auto& [name, ps] : windows.idle_ends_ps) {
+      if (name.ends_with(plane.name) ||
+          (producers::IsThreadPlane(plane) && Contains(name, ":CPU:")))
+        stats.push_back({name, IntegerValue(profile::StatKind::kSigned, ps)});
+    }
     NewStat& mark = stats.emplace_back(NewStat{profile::kRewrittenStat});
     if (result_.planes == 0) {
       wire::AppendBytes(static_cast<std::uint32_t>(profile::StatKind::kText),

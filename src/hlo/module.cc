@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/library_code.h"
 #include "base/parallel.h"
 #include "base/strings.h"
 #include "wire/fields.h"
@@ -246,7 +247,7 @@ void Module::WalkStack(const Instruction& instruction, Visit visit) const {
 std::string Module::Source(const Instruction& instruction) const {
   std::pair<std::string_view, std::int64_t> found;
   WalkStack(instruction, [&](std::string_view file, std::int64_t line) {
-    const bool users = !IsFrameworkFile(file);
+    const bool users = !IsLibraryPath(file);
     if (users || found.first.empty()) found = {file, line};
     return users;
   });
@@ -258,23 +259,6 @@ bool Module::CalledThrough(const Instruction& instruction, std::string_view path
   WalkStack(instruction,
             [&](std::string_view file, std::int64_t) { return found = Contains(file, path_part); });
   return found;
-}
-
-bool IsFrameworkFile(std::string_view path) {
-  static constexpr auto kPackages = std::to_array<std::string_view>(
-      {"jax", "jaxlib", "flax", "optax", "equinox", "haiku", "chex", "jaxtyping", "einops", "orbax",
-       "torch", "torch_xla", "torchax", "tensorflow", "keras", "tf_keras", "transformer_engine",
-       "numpy", "absl"});
-  for (const std::string_view root : {"-packages/", "third_party/py/"}) {
-    const std::size_t at = path.rfind(root);
-    if (at == std::string_view::npos) continue;
-    const std::string_view inside = path.substr(at + root.size());
-    return std::ranges::count(kPackages, inside.substr(0, inside.find('/'))) > 0;
-  }
-  // A checkout of the framework, or Python's own library.
-  return Contains(path, "/_src/") || Contains(path, "flax/linen/") || Contains(path, "flax/nnx/") ||
-         Contains(path, "flax/core/") || Contains(path, "/lib/python3") ||
-         path.starts_with("<frozen");
 }
 
 std::int64_t Module::DeviceCount() const {

@@ -120,9 +120,6 @@ class Module {
   mutable std::vector<const Instruction*> callers_;  // By computation.
 };
 
-// Whether a source file belongs to JAX, Flax, PyTorch or the like.
-bool IsFrameworkFile(std::string_view path);
-
 // Whether an opcode only runs other computations, whose ops are timed by themselves.
 bool IsControlFlow(std::string_view opcode);
 

@@ -199,6 +199,8 @@ unsigned EndOfNumber(std::string_view value) {
   return 100 * digit(3) + 10 * digit(2) + digit(1);
 }
 
+constexpr std::string_view kFrameCategory = "python_function";
+
 bool IsMissing(std::string_view value) { return value.empty() || value == "null"; }
 
 // Another maker's calls share their Category with CUDA's.
@@ -309,7 +311,7 @@ void EventParser::AddEvent(const Members& members, char phase, Piece& piece) {
       lasts ? NanosecondsOf(members[EventKey::kDur]) : 0;
   std::int64_t end_ns = 0;
   if (!start_ns || !duration_ns || __builtin_add_overflow(*start_ns, *duration_ns, &end_ns)) {
-    ++piece.skipped;
+    ++(members[EventKey::kCat] == kFrameCategory ? piece.skipped_frames : piece.skipped);
     return;
   }
   const Category category = kCategories[members[EventKey::kCat]];
@@ -402,11 +404,13 @@ void EventParser::Parse(std::string_view text, std::size_t from, std::size_t unt
   piece.values.clear();
   piece.names.clear();
   piece.skipped = 0;
+  piece.skipped_frames = 0;
   piece.unplaced = 0;
   piece.repaired = 0;
   piece.stop = Piece::Stop::kTextEnd;
   JsonCursor json(text);
   json.MoveTo(text.data() + from);
+  bool after_skipped_frame = false;
   while (true) {
     while (json.Take(',')) {
     }
@@ -418,7 +422,9 @@ void EventParser::Parse(std::string_view text, std::size_t from, std::size_t unt
     }
     try {
       const std::int64_t earlier_repairs = json.repairs();
+      const std::int64_t earlier_frames = piece.skipped_frames;
       ParseEvent(json, piece);
+      after_skipped_frame = piece.skipped_frames > earlier_frames;
       piece.repaired += json.repairs() - earlier_repairs;
     } catch (const JsonEndsEarly&) {
       return;
@@ -427,7 +433,10 @@ void EventParser::Parse(std::string_view text, std::size_t from, std::size_t unt
       if (resume == std::string_view::npos && ends_file)
         resume = FindAfterObject(text, piece.next + 1, ']', /*comma=*/false);
       if (resume == std::string_view::npos) return;
-      ++piece.skipped;
+      const bool frame = Contains(text.substr(piece.next, resume - piece.next), kFrameCategory);
+      // A brace in a frame's name ends its event early, and leaves a rest.
+      if (!std::exchange(after_skipped_frame, false) || text[piece.next] == '{')
+        ++(frame ? piece.skipped_frames : piece.skipped);
       json.MoveTo(text.data() + resume);
     }
   }

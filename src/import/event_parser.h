@@ -46,6 +46,8 @@ struct Piece {
   std::vector<Stat> stats;
   std::string values;
   std::vector<Name> names;
+  // Python calls, whose time then goes to their callers.
+  std::int64_t skipped_frames = 0;
   std::int64_t repaired = 0;
   std::int64_t skipped = 0;
   // Ops and calls that name no thread.

@@ -9,6 +9,7 @@
 // The stats in which an importer states what it worked out. docs/pytorch.md lists them for users.
 namespace xplainer::imports {
 
+// What an event stands for, whether an importer states it or a producer tells it by its name.
 enum class Role : std::uint8_t {
   kOther,
   kOp,
@@ -26,7 +27,10 @@ enum class Role : std::uint8_t {
   kUserFrame,
   kLibraryFrame,
   kModule,
+  // From here to kAllocatorCall, calls of a device's driver.
   kRuntime,
+  // It makes one stream wait for another, and does not wait itself.
+  kStreamWait,
   kLaunch,
   // Its kernel is not in the trace.
   kLostLaunch,
@@ -34,6 +38,19 @@ enum class Role : std::uint8_t {
   kBlockingCopy,
   kAllocatorCall,
   kAllocation,
+  kModuleLoading,
+  // The program calls a compiled function or an op, which the runtime then dispatches.
+  kCall,
+  kDispatch,
+  // A runtime's bookkeeping, which says nothing that the span around it does not.
+  kInternal,
+  // A copy that need not block.
+  kTransfer,
+  kTracing,
+  kLowering,
+  // A framework runs a graph, which is a step if nothing surer marks them; and an op of one.
+  kGraphRun,
+  kGraphOp,
   // The rest are on devices.
   kKernel,
   kCommunication,
@@ -56,12 +73,22 @@ inline constexpr auto kRoleNames = std::to_array<std::string_view>({"",
                                                                     "library_frame",
                                                                     "module",
                                                                     "runtime",
+                                                                    "stream_wait",
                                                                     "launch",
                                                                     "lost_launch",
                                                                     "sync",
                                                                     "blocking_copy",
                                                                     "allocator_call",
                                                                     "allocation",
+                                                                    "module_loading",
+                                                                    "call",
+                                                                    "dispatch",
+                                                                    "internal",
+                                                                    "transfer",
+                                                                    "tracing",
+                                                                    "lowering",
+                                                                    "graph_run",
+                                                                    "graph_op",
                                                                     "kernel",
                                                                     "communication",
                                                                     "copy",

@@ -49,6 +49,7 @@ std::uint32_t TraceBuilder::NumberOfLine(const Interned& text) {
 }
 
 void TraceBuilder::Add(const Piece& piece) {
+  skipped_frames_ += piece.skipped_frames;
   repaired_ += piece.repaired;
   skipped_ += piece.skipped;
   unplaced_ += piece.unplaced;
@@ -128,11 +129,12 @@ void TraceBuilder::Finish() {
                     "the trace as the profiler wrote it",
                     Counted(static_cast<std::size_t>(unplaced_), "event")));
   }
-  if (repaired_ == 0 && skipped_ == 0) return;
-  trace_.findings.Add({"invalid_json", skipped_ > 0 ? Severity::kError : Severity::kWarning,
-                       fmt::format("the trace is not valid JSON: {} taken as text, and {} skipped",
-                                   Counted(static_cast<std::size_t>(repaired_), "value"),
-                                   Counted(static_cast<std::size_t>(skipped_), "event"))});
+  if (repaired_ + skipped_ + skipped_frames_ == 0) return;
+  trace_.findings.Add(
+      {"invalid_json", skipped_ > 0 ? Severity::kError : Severity::kWarning,
+       fmt::format("the trace is not valid JSON: {} taken as text, and {} skipped",
+                   Counted(static_cast<std::size_t>(repaired_), "value"),
+                   Counted(static_cast<std::size_t>(skipped_ + skipped_frames_), "event"))});
 }
 
 }  // namespace xplainer::imports

@@ -46,6 +46,7 @@ class TraceBuilder {
   BigArray<Edge> edges_;
   std::string stats_;
   std::string stat_;
+  std::int64_t skipped_frames_ = 0;
   std::int64_t repaired_ = 0;
   std::int64_t skipped_ = 0;
   std::int64_t unplaced_ = 0;

@@ -1,1 +1,1 @@
-xplainer_layer(producers USES xplainer_activity xplainer_import)
+xplainer_layer(producers USES xplainer_trackers)

@@ -4,7 +4,6 @@
 #include "producers/planes.h"
 #include "producers/read_activity.h"
 #include "producers/reading/op_event.h"
-#include "producers/xla/op_catalog.h"
 
 namespace xplainer::producers {
 
@@ -23,7 +22,7 @@ std::string_view ShortNameOf(const profile::EventType& type) {
 EventOps OpsOfEvents(const std::shared_ptr<const profile::Space>& space,
                      std::span<const EventOnLine> events, const std::stop_token& stop) {
   EventOps ops{EmptyActivity(space, stop)};
-  xla::OpCatalog catalog(*ops.activity);
+  SharedParts shared(*ops.activity);
   const profile::Plane* plane = nullptr;
   const Producer* owner = nullptr;
   for (const auto& [event, line] : events) {
@@ -31,10 +30,10 @@ EventOps OpsOfEvents(const std::shared_ptr<const profile::Space>& space,
     std::optional<Site>& site = ops.sites.emplace_back();
     for (const Producer* producer : AllProducers()) {
       if (!site && (owner == nullptr || producer == owner))
-        site = producer->Identify(event, line, catalog);
+        site = producer->Identify(event, line, shared);
     }
   }
-  catalog.Finish();
+  shared.Finish();
   for (std::optional<Site>& site : ops.sites) {
     if (site) site->kind = KindOf(*site, ops.activity->ops[site->op]);
   }

@@ -159,13 +159,8 @@ std::vector<TimeRange> DroppedSpans(const profile::Space& space, const profile::
   return Union(std::move(spans));
 }
 
-void MarkUnrecordedEnd(const profile::Space& space, Activity& activity) {
-  if (std::ranges::none_of(space.warnings, SaysDropped)) return;
-  for (Device& device : activity.devices) {
-    if (!device.has_ops() || device.window.end_ps >= activity.events_range.end_ps) continue;
-    device.dropped.push_back({device.window.end_ps, activity.events_range.end_ps});
-    device.dropped = Union(std::move(device.dropped));
-  }
+bool SaysDroppedEvents(const profile::Space& space) {
+  return std::ranges::any_of(space.warnings, SaysDropped);
 }
 
 void CheckCapture(const profile::Space& space, const profile::EventCounts& counts,

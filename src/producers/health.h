@@ -5,7 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "activity/activity.h"
 #include "base/findings.h"
 #include "base/time.h"
 #include "profile/scan.h"
@@ -24,9 +23,7 @@ Work WorkOf(const profile::Space& space);
 std::vector<TimeRange> DroppedSpans(const profile::Space& space, const profile::Plane& plane,
                                     const std::stop_token& stop);
 
-// A tracer that reaches its limit of events records no more, so the devices' time after their last
-// op is lost, not idle.
-void MarkUnrecordedEnd(const profile::Space& space, activity::Activity& activity);
+bool SaysDroppedEvents(const profile::Space& space);
 
 // Can this capture be trusted? `counts` are from a scan of every line.
 void CheckCapture(const profile::Space& space, const profile::EventCounts& counts,

@@ -38,9 +38,15 @@ bool HasOps(const profile::Plane& plane) {
   return false;
 }
 
-std::vector<HostEventType> HostEventTypes(const profile::Plane& plane) {
-  std::vector<HostEventType> types(plane.event_types.size());
+std::vector<SpanType> SpanTypes(const profile::Plane& plane) {
+  std::vector<SpanType> types(plane.event_types.size());
+  for (std::size_t i = 0; i < types.size(); ++i) types[i].name = plane.event_types[i].name;
   for (const Producer* producer : AllProducers()) producer->Classify(plane, types);
+  for (SpanType& type : types) {
+    if (type.role != Role::kSync && type.role != Role::kBlockingCopy) continue;
+    if (!type.awaits) type.awaits = Awaited::kResult;
+    if (type.function.empty()) type.function = type.name;
+  }
   return types;
 }
 

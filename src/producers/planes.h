@@ -21,6 +21,6 @@ std::vector<LineRole> LineRoles(const profile::Plane& plane);
 bool HasOps(const profile::Plane& plane);
 
 // For each event type of a plane of threads.
-std::vector<HostEventType> HostEventTypes(const profile::Plane& plane);
+std::vector<SpanType> SpanTypes(const profile::Plane& plane);
 
 }  // namespace xplainer::producers

@@ -3,6 +3,7 @@
 #include "producers/gpu/gpu.h"
 #include "producers/python/python.h"
 #include "producers/pytorch/pytorch.h"
+#include "producers/stated/stated.h"
 #include "producers/tensorflow/tensorflow.h"
 #include "producers/tpu/tpu.h"
 #include "producers/xla/xla.h"
@@ -12,8 +13,8 @@ namespace xplainer::producers {
 
 std::span<const Producer* const> AllProducers() {
   static const std::vector<const Producer*> all = {
-      &pytorch::Get(), &python::Get(), &xla_cpu::Get(), &tensorflow::Get(),
-      &xla::Get(),     &tpu::Get(),    &gpu::Get(),
+      &stated::Get(),     &pytorch::Get(), &python::Get(), &xla_cpu::Get(),
+      &tensorflow::Get(), &xla::Get(),     &tpu::Get(),    &gpu::Get(),
   };
   return all;
 }

@@ -10,21 +10,19 @@
 #include <string_view>
 #include <vector>
 
-#include "activity/activity.h"
+#include "producers/shared_parts.h"
 #include "profile/chunk_reader.h"
 #include "profile/space.h"
+#include "trackers/spans.h"
 
 // Turns a host's planes into the model. Each tracer or framework has a folder here, which alone
 // knows its names, clocks and quirks. One profile mixes several: JAX on a TPU is written by the
 // Python tracer, XLA's runtime and the TPU's tracer.
 namespace xplainer::producers {
 
-// Making the model is this layer's whole job.
-using namespace activity;
+// Feeding the model and its trackers is this layer's whole job.
+using namespace trackers;
 
-namespace xla {
-class OpCatalog;
-}
 struct Reading;
 
 // What a line of a device plane holds.
@@ -36,43 +34,6 @@ enum class LineRole : std::uint8_t {
   kModules,
   kRegions,
   kSteps,
-};
-
-// What an event on a host thread stands for.
-enum class HostRole : std::uint8_t {
-  kAnnotation,  // Nobody claims it: the user's own, unless it lies inside one of the runtime's.
-  kRuntime,
-  kUserFrame,
-  kLibraryFrame,
-  kCall,  // The program calls a compiled function or an op.
-  kDispatch,
-  kSync,   // It waits for a device.
-  kFetch,  // It waits for a device, and copies a result from it.
-  kTransfer,
-  kInput,
-  kTracing,
-  kLowering,
-  kCompile,
-  kFrameworkStep,  // The framework runs a graph, which is a step if nothing surer marks them.
-  kFrameworkOp,
-};
-
-struct HostEventType {
-  HostRole role = HostRole::kAnnotation;
-  // The Python tracer made it.
-  bool is_frame = false;
-  // It is the consumer's wait, on whichever thread it runs.
-  bool waits_for_input = false;
-  // Another thread or process makes the input that it takes.
-  bool from_queue = false;
-  // What happens inside it is the runtime's, although its role would allow for the user's code.
-  bool opaque = false;
-  // A call that traces and compiles its function, if it must, before it does anything else.
-  bool compiles_first = false;
-  // It lasts as long as the framework's step that starts inside it.
-  bool spans_step = false;
-  // The function that it calls, or that a frame is of.
-  std::string_view function;
 };
 
 // One event, as it stands in the file.
@@ -108,7 +69,7 @@ class Reader {
 
   // Null if it needs nothing of this plane. `types` outlives the tap.
   virtual std::unique_ptr<ThreadTap> Tap(const profile::Plane& /*threads*/,
-                                         std::span<const HostEventType> /*types*/) {
+                                         std::span<const SpanType> /*types*/) {
     return nullptr;
   }
   // Scans every line of its own device planes.
@@ -142,9 +103,8 @@ class Producer {
   virtual std::optional<std::vector<LineRole>> LinesOf(const profile::Plane& /*device*/) const {
     return std::nullopt;
   }
-  // Fills in the event types that it knows and that are still annotations.
-  virtual void Classify(const profile::Plane& /*threads*/,
-                        std::span<HostEventType> /*types*/) const {}
+  // Fills in the event types that it knows and that are unclaimed, or adds to what others said.
+  virtual void Classify(const profile::Plane& /*threads*/, std::span<SpanType> /*types*/) const {}
   // The framework that the user's code on these threads is written in.
   virtual Framework FrameworkOn(const profile::Plane& /*threads*/) const {
     return Framework::kUnknown;
@@ -158,7 +118,7 @@ class Producer {
 
   // The op and kernel of one event, without its device. `line` is kIgnored on threads.
   virtual std::optional<Site> Identify(const EncodedEvent& /*event*/, LineRole /*line*/,
-                                       xla::OpCatalog& /*catalog*/) const {
+                                       SharedParts& /*shared*/) const {
     return std::nullopt;
   }
   virtual std::unique_ptr<Reader> NewReader(Reading& /*reading*/) const { return nullptr; }
@@ -170,6 +130,11 @@ class Producer {
     return nullptr;
   }
 
+  virtual void ReadPrograms(const profile::Space& /*space*/, Programs& /*programs*/) const {}
+  virtual std::vector<Stage> ReadInputPipeline(const profile::Space& /*space*/, TimeRange /*time*/,
+                                               const std::stop_token& /*stop*/) const {
+    return {};
+  }
   virtual void ReadAllocations(const profile::Space& /*space*/, const std::stop_token& /*stop*/,
                                Allocations& /*allocations*/) const {}
   virtual void ReadSettings(const profile::Space& /*space*/, Settings& /*settings*/,

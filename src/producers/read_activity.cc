@@ -7,14 +7,13 @@
 #include "activity/describe_kernels.h"
 #include "base/parallel.h"
 #include "base/system.h"
-#include "base/text_map.h"
 #include "producers/health.h"
 #include "producers/planes.h"
-#include "producers/reading/host_recorder.h"
 #include "producers/reading/reading.h"
 #include "producers/reading/threads.h"
-#include "producers/tensorflow/input_pipeline.h"
-#include "producers/xla/xla.h"
+#include "profile/own_stats.h"
+#include "trackers/earlier_work.h"
+#include "trackers/lost_launches.h"
 
 namespace xplainer::producers {
 namespace {
@@ -32,7 +31,11 @@ class SpaceRecording : public Recording {
   }
 
   std::vector<Stage> ReadInputPipeline(TimeRange time) const override {
-    return tensorflow::ReadInputPipeline(*space_, time, stop_);
+    std::vector<Stage> stages;
+    for (const Producer* producer : AllProducers()) {
+      if (stages.empty()) stages = producer->ReadInputPipeline(*space_, time, stop_);
+    }
+    return stages;
   }
 
   Settings ReadSettings(Findings& findings) const override {
@@ -116,24 +119,19 @@ void PrepareForSweeps(std::span<const Kind> kind_of_site, Device& device) {
   });
 }
 
-// A call of the function is the usual sign that a compile is not its first. A run of it is another.
-void MarkRecompilesByRuns(Activity& activity) {
-  if (activity.host.compiles.empty()) return;
-  TextMap<std::optional<std::int64_t>> by_module;
-  for (const Device& device : activity.devices) {
-    for (const Run& run : device.runs) {
-      std::optional<std::int64_t>& ps = by_module[run.program.module];
-      ps = std::min(ps.value_or(kMaxPs), run.range.start_ps);
-    }
-  }
-  const auto& first_runs_ps = by_module.sorted();
-  for (Compile& compile : activity.host.compiles) {
-    for (const std::string& module :
-         {std::string(compile.function), "jit_" + std::string(compile.function)}) {
-      const auto first = first_runs_ps.find(module);
-      if (first != first_runs_ps.end() && first->second < compile.range.start_ps)
-        compile.repeated = true;
-    }
+// A trim's steps may begin or end with idle time, which is still the devices'.
+void RestoreWindows(const Reading& reading) {
+  for (Device& device : reading.activity.devices) {
+    const auto idle_ps = [&](std::string_view stat) {
+      const std::string name = std::string(stat) + device.name;
+      std::int64_t ps = 0;
+      for (const profile::Plane& plane : reading.space.planes)
+        ps = std::max(ps, plane.Integer(plane.Find(name)).value_or(0));
+      return Sum{ps};
+    };
+    if (!device.has_ops() || !reading.options.time.unbounded()) continue;
+    device.window = {ClampInstant(device.window.start_ps - idle_ps(profile::kIdleBeforeStat)),
+                     ClampInstant(device.window.end_ps + idle_ps(profile::kIdleAfterStat))};
   }
 }
 
@@ -141,6 +139,7 @@ void FinishTimelines(Reading& reading, const std::vector<std::unique_ptr<Reader>
   Activity& activity = reading.activity;
   reading.recorder.SortTimelines();
   reading.clock_shift.Apply(activity);
+  if (reading.timeline()) FindEarlierWork(activity);
   for (const auto& reader : readers) reader->FinishTimelines();
   if (!reading.timeline()) return;
   std::vector<Kind> kinds(activity.sites.size());
@@ -150,7 +149,7 @@ void FinishTimelines(Reading& reading, const std::vector<std::unique_ptr<Reader>
                ParallelFor(activity.devices.size(),
                            [&](std::size_t i) { PrepareForSweeps(kinds, activity.devices[i]); });
              });
-  MarkUnrecordedEnd(reading.space, activity);
+  if (SaysDroppedEvents(reading.space)) MarkUnrecordedEnd(activity);
 }
 
 void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan& scan,
@@ -169,20 +168,16 @@ void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan
     if (auto reader = producer->NewReader(reading)) readers.push_back(std::move(reader));
   }
 
-  HostRecorder host(activity.host);
   for (const profile::Plane& plane : space.planes) {
     if (!IsThreadPlane(plane)) continue;
-    ReadThreads(reading, plane, readers, host);
+    ReadThreads(reading, plane, readers);
     for (const Producer* producer : AllProducers()) {
-      // JAX comes last, since its programs often load their input with TensorFlow.
-      const Framework framework = reading.timeline() ? producer->FrameworkOn(plane) : Framework();
-      if (framework != Framework::kUnknown && activity.framework != Framework::kPyTorch)
-        activity.framework = framework;
+      if (reading.timeline() && activity.framework == Framework::kUnknown)
+        activity.framework = producer->FrameworkOn(plane);
     }
   }
-  InParallel([&] { host.Finish(); },
+  InParallel([&] { reading.host_states.Finish(); },
              [&] {
-               reading.launches.Finish();
                for (const auto& reader : readers) reader->ReadDevices();
              });
   reading.scan.Count(other_chunks);
@@ -192,12 +187,13 @@ void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan
 
   CheckCapture(space, counts, options.stop, activity.findings);
   repairs.Report(activity);
-  host.Report(activity.host_name, activity.findings);
-  reading.catalog.Finish();
+  reading.host_states.Report();
+  reading.shared.Finish();
   for (const auto& reader : readers) reader->FinishOps();
   reading.recorder.FinishSites();
   DescribeKernels(activity);
   FinishTimelines(reading, readers);
+  RestoreWindows(reading);
   SortDevices(activity);
 }
 
@@ -205,7 +201,7 @@ void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan
 
 bool NeedsTimeline(const Finding& finding) {
   return finding.code == "device_clock_shifted" || finding.code == "python_tracer_overhead" ||
-         finding.code == "mixed_devices";
+         finding.code == "mixed_devices" || finding.code == "earlier_work";
 }
 
 bool IsOfChosenOps(const Finding& finding) {
@@ -217,7 +213,8 @@ std::unique_ptr<Activity> EmptyActivity(const std::shared_ptr<const profile::Spa
   auto activity = std::make_unique<Activity>();
   activity->recording = std::make_unique<SpaceRecording>(space, stop);
   activity->host_name = space->host;
-  activity->programs = xla::ReadPrograms(*space);
+  for (const Producer* producer : AllProducers())
+    producer->ReadPrograms(*space, activity->programs);
   if (space->stop_ps) activity->capture_range = {space->start_ps, *space->stop_ps};
   return activity;
 }

@@ -62,6 +62,9 @@ std::vector<std::int64_t> LaunchBoundsPs(const activity::Activity& activity,
                         : at_launch           ? step.launched_ps
                                               : step.marked_ps);
   }
+  // The first step may start after its marker, once work from before the capture is done.
+  if (steps.marked_on_host && !steps.asynchronous)
+    bounds_ps[0] = std::max(bounds_ps[0], steps.bounds_ps[0]);
   // A host that is ahead of its devices does not wait for the last step's end.
   std::int64_t end_ps = steps.bounds_ps.back();
   if (steps.asynchronous && !activity.host.stretches.empty())

@@ -412,6 +412,7 @@ HostSteps FindSteps(const Activity& activity) {
   found.bounds_ps.push_back(found.devices.empty() ? markers.back().range.end_ps : -kMaxPs);
   for (DeviceSteps& device : found.devices) {
     BigVector<std::int64_t>& bounds = device.bounds_ps;
+    bounds[0] = std::max(bounds[0], device.device->earlier_work_end_ps);
     for (std::size_t k = 0; k < markers.size(); ++k) {
       bounds[k + 1] = std::max(bounds[k + 1], bounds[k]);
       found.bounds_ps[k] = std::min(found.bounds_ps[k], bounds[k]);

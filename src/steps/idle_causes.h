@@ -36,10 +36,10 @@ class IdleExplainer {
     const std::int64_t launch_ps =
         next == nullptr ? gap.end_ps : std::clamp(next->launch_ps(), gap.start_ps, gap.end_ps);
     const auto by_host = [&](TimeRange part) {
-      FromHost(TimeRange{part.start_ps, launch_ps}.Clip(part), /*launched=*/false, explain);
+      FromHost(TimeRange{part.start_ps, launch_ps}.Clip(part), next, /*launched=*/false, explain);
       const TimeRange launched = TimeRange{launch_ps, part.end_ps}.Clip(part);
       if (launched.duration_ps() > kUsualLatencyPs) {
-        FromHost(launched, /*launched=*/true, explain);
+        FromHost(launched, next, /*launched=*/true, explain);
       } else if (launched.duration_ps() > 0) {
         explain(launched, HostTimeline::kDispatch);
       }
@@ -85,17 +85,28 @@ class IdleExplainer {
     }
   }
 
+  // The state that a part of a stretch goes to.
+  std::uint32_t Blame(TimeRange part, const activity::Stretch& stretch, const Interval* next,
+                      bool launched) const {
+    const activity::HostState& host = host_.states[stretch.state];
+    // The program's own code cannot hold up work that it has already launched.
+    if (launched && host.cause == activity::Cause::kHost) return HostTimeline::kUnexplained;
+    if (!host.awaits_device || next == nullptr || device_.runs_inline) return stretch.state;
+    // A blocking copy stages its own data, and a sync fetches its result. Otherwise a wait is only
+    // for earlier work, which may be held up or still be on its way through the runtime's threads.
+    const bool own_copy = next->kind() == activity::Kind::kCopy &&
+                          (host.cause == activity::Cause::kTransfer ||
+                           (!launched && part.duration_ps() <= kUsualLatencyPs));
+    if (own_copy || next->launch_ps() >= stretch.range.end_ps) return stretch.state;
+    return launched ? HostTimeline::kUnexplained : HostTimeline::kDispatch;
+  }
+
   template <class Explain>
-  void FromHost(TimeRange range, bool launched, Explain& explain) {
+  void FromHost(TimeRange range, const Interval* next, bool launched, Explain& explain) {
     Divide(
         range, host_.stretches, next_stretch_,
         [&](TimeRange part) {
-          const std::uint32_t state = host_.stretches[next_stretch_].state;
-          // The program's own code cannot hold up work that it has already launched.
-          const activity::HostState& host = host_.states[state];
-          const bool unrelated =
-              launched && (host.cause == activity::Cause::kHost || host.awaits_device);
-          explain(part, unrelated ? HostTimeline::kUnexplained : state);
+          explain(part, Blame(part, host_.stretches[next_stretch_], next, launched));
         },
         [&](TimeRange part) { explain(part, HostTimeline::kUnexplained); });
   }

@@ -80,7 +80,7 @@ class Predictor {
     const JobSteps job = steps_.Finish();
     const simulation::Simulator simulator = graph_.Finish();
     const std::vector<double> periods_ps = job.CountedPeriodsPs();
-    if (!capture_.LacksDeviceData()) scales_.Check();
+    if (!capture_.LacksStepData()) scales_.Check();
     if (!simulator.empty() && !periods_ps.empty()) {
       const double base_ps = stats::Mean(periods_ps);
       const double replayed_ps = simulator.PeriodPs({});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "base/library_code.h"
 #include "base/strings.h"
 #include "import/json.h"
 #include "import/pytorch/collectives.h"
@@ -28,28 +29,13 @@ bool IsAny(std::string_view name, Names names) {
   return std::ranges::find(names, name) != names.end();
 }
 
-// Kineto cuts the folders of Python's search path off, so libraries are told by their names.
-bool IsLibraryFile(std::string_view path) {
-  for (const std::string_view folder : {"site-packages/", "dist-packages/"}) {
-    if (const std::size_t at = path.rfind(folder); at != std::string_view::npos)
-      path.remove_prefix(at + folder.size());
-  }
-  return StartsWithAny(path, {"<", "torch/", "triton/", "numpy/", "xplainer/", "multiprocessing/",
-                              "concurrent/", "collections/", "logging/", "importlib/", "asyncio/",
-                              "tqdm/"}) ||
-         ContainsAny(path, {"torchinductor_", "torch_compile_cache", "/lib/python"}) ||
-         IsAny(path, {"threading.py", "contextlib.py", "functools.py", "queue.py", "selectors.py",
-                      "runpy.py", "typing.py", "enum.py", "abc.py", "copy.py", "inspect.py",
-                      "weakref.py", "os.py", "random.py", "dataclasses.py", "warnings.py"});
-}
-
 // "train.py:12" for "train.py(12): main"; empty for a library's frame.
 std::string SourceOfFrame(std::string_view frame) {
   const std::size_t close = frame.rfind("): ");
   const std::size_t open = frame.rfind('(', close);
   if (close == std::string_view::npos || open == std::string_view::npos) return {};
   const std::string_view path = frame.substr(0, open);
-  if (IsLibraryFile(path) && !StartsWithAny(path, {"<ipython-", "<stdin>"})) return {};
+  if (IsLibraryPath(path)) return {};
   return std::string(path).append(":").append(frame.substr(open + 1, close - open - 1));
 }
 

@@ -10,6 +10,7 @@
 #include "producers/planes.h"
 #include "producers/reading/name_patterns.h"
 #include "producers/xla/device_lines.h"
+#include "producers/xla/launches.h"
 #include "producers/xla/runs.h"
 
 namespace xplainer::producers::gpu {
@@ -50,7 +51,7 @@ class GpuReader : public Reader {
   explicit GpuReader(Reading& reading) : reading_(reading), activity_(reading.activity) {}
 
   std::unique_ptr<ThreadTap> Tap(const profile::Plane& threads,
-                                 std::span<const HostEventType> /*types*/) override {
+                                 std::span<const SpanType> /*types*/) override {
     if (HasTypeMatching(threads, "*CommandBuffer disabled when profiling*")) {
       activity_.findings.Warn(
           "command_buffers_off",
@@ -58,7 +59,7 @@ class GpuReader : public Reader {
           "longer here than in the real job; capture with "
           "XLA_FLAGS=--xla_enable_command_buffers_during_profiling=true");
     }
-    return calls_.Tap(threads);
+    return has_own_planes_ ? calls_.Tap(threads) : nullptr;
   }
 
   void ReadDevices() override {
@@ -77,14 +78,14 @@ class GpuReader : public Reader {
   }
 
   void FinishTimelines() override {
-    const std::vector<Recorded>& gpus = streams_.recorded();
+    if (!has_own_planes_) return;
+    const std::vector<Recorded> gpus = streams_.TakeRecorded();
     ParallelFor(reading_.timeline() ? gpus.size() : 0, [&](std::size_t i) {
-      if (gpus[i].plane->device == OpRecorder::kLeftOut) return;
-      Device& device = activity_.devices[gpus[i].plane->device];
-      JoinStreams(activity_, spans_streams_, device);
-      FinishRuns(device);
+      if (gpus[i].device == nullptr) return;
+      JoinStreams(activity_, spans_streams_, *gpus[i].device);
+      FinishRuns(*gpus[i].device);
     });
-    ReportLosses(reading_, calls_, gpus);
+    calls_.ReportLosses(gpus);
   }
 
  private:
@@ -98,7 +99,7 @@ class GpuReader : public Reader {
     for (Run& run : device.runs) {
       const auto first =
           std::ranges::lower_bound(device.ops, run.range.start_ps, {}, &Interval::start_ps);
-      if (const auto launch = reading_.launches.OfRun(*run.id)) {
+      if (const auto launch = launches_.OfRun(*run.id)) {
         run.launch_ps = launch->called_ps;
       } else if (first != device.ops.end() && first->has_launch()) {
         run.launch_ps = first->launch_ps();
@@ -123,10 +124,32 @@ class GpuReader : public Reader {
 
   Reading& reading_;
   Activity& activity_;
+  // An importer has itself tied its planes' work to launches and calls.
+  const bool has_own_planes_ =
+      std::ranges::count(reading_.device_planes, &Get(), &DevicePlane::producer) > 0;
+  const xla::Launches& launches_ = reading_.shared.Get<xla::Launches>();
   LaunchCalls calls_{reading_};
   StreamReader streams_{reading_, calls_};
   std::vector<bool> spans_streams_;
 };
+
+constexpr std::string_view kFreeCalls = "cudaFree*|cuMemFree*|hipFree*|hipHostFree*";
+
+// What a driver's call does besides its role, whichever tracer recorded it.
+void RefineDriverCall(SpanType& type) {
+  const std::string_view name = type.name;
+  if (type.role == Role::kOther && MatchesAny(name, "*Module Loading|Lazy Function Loading")) {
+    type.role = Role::kModuleLoading;
+    type.function = "module loading";
+  }
+  if (!MatchesAny(name, "cu*|hip*") || name.find("Async") != std::string_view::npos) return;
+  if (MatchesAny(name, "cuStreamWaitEvent*|cudaStreamWaitEvent*|hipStreamWaitEvent"))
+    type.role = Role::kStreamWait;
+  if (type.role == Role::kTransfer) type.role = Role::kBlockingCopy;
+  // Memory cannot be freed while a kernel may use it.
+  if (MatchesAny(name, kFreeCalls) || MatchesAny(name, "*DeviceSynchronize*|*CtxSynchronize*"))
+    type.awaits = Awaited::kAllWork;
+}
 
 class GpuProducer : public Producer {
  public:
@@ -144,15 +167,17 @@ class GpuProducer : public Producer {
     return roles;
   }
 
-  void Classify(const profile::Plane& threads, std::span<HostEventType> types) const override {
+  void Classify(const profile::Plane& threads, std::span<SpanType> types) const override {
     static constexpr std::array kRules = {
-        NameRule{HostRole::kDispatch, "*LaunchKernel*|*GraphLaunch*|*:XLA GPU module"},
+        NameRule{Role::kDispatch, "*LaunchKernel*|*GraphLaunch*|*:XLA GPU module"},
         NameRule{
-            HostRole::kSync,
+            Role::kSync,
             "cuStreamSynchronize*|cuCtxSynchronize*|cuEventSynchronize*|cudaStreamSynchronize*|"
             "cudaDeviceSynchronize*|cudaEventSynchronize*|hipStreamSynchronize|"
-            "hipDeviceSynchronize|hipEventSynchronize"}};
+            "hipDeviceSynchronize|hipEventSynchronize"},
+        NameRule{Role::kAllocatorCall, kFreeCalls}};
     ClassifyByName(threads, kRules, types);
+    for (SpanType& type : types) RefineDriverCall(type);
   }
 
   bool DroveDeviceFrom(const profile::Plane& threads) const override {
@@ -161,14 +186,14 @@ class GpuProducer : public Producer {
   }
 
   std::optional<Site> Identify(const EncodedEvent& event, LineRole line,
-                               xla::OpCatalog& catalog) const override {
+                               SharedParts& shared) const override {
     if (line != LineRole::kKernels) return std::nullopt;
     const xla::OpStats stats(event);
-    return SiteOfKernel(stats, KindOfEvent(stats), catalog);
+    return SiteOfKernel(stats, KindOfEvent(stats), shared.Get<xla::OpCatalog>());
   }
 
   std::unique_ptr<Reader> NewReader(Reading& reading) const override {
-    const bool any = std::ranges::count(reading.device_planes, this, &DevicePlane::producer) > 0;
+    const bool any = std::ranges::any_of(reading.device_planes, HasStreams);
     return any ? std::make_unique<GpuReader>(reading) : nullptr;
   }
 };

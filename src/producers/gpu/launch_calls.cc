@@ -1,5 +1,7 @@
 #include "producers/gpu/launch_calls.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -115,7 +117,7 @@ class LaunchCalls::CallTap : public ThreadTap {
     for (const auto& [module, range] : batch.marks) {
       if (timeline_ && !module.empty()) calls_.program_calls_[module].push_back(range);
     }
-    if (whole_) calls_.silent_calls_.Add(*chunk.line, batch.marks);
+    if (whole_) calls_.silent_calls_.Add(reinterpret_cast<std::intptr_t>(chunk.line), batch.marks);
     calls_.allocating_ordinals_.merge(batch.allocating);
     batch.calls.clear();
     batch.launches.clear();
@@ -130,7 +132,7 @@ class LaunchCalls::CallTap : public ThreadTap {
     std::vector<Call> calls;
     std::vector<std::int64_t> launches;
     std::vector<std::pair<std::int64_t, std::size_t>> devices;
-    std::vector<SilentCalls::Mark> marks;
+    std::vector<SilentCalls::Sign> marks;
     std::set<std::int64_t> allocating;
   };
 
@@ -176,10 +178,10 @@ const std::vector<TimeRange>* LaunchCalls::CallsOf(std::string_view module) cons
   return found == program_calls_.end() ? nullptr : &found->second;
 }
 
-std::vector<LaunchCalls::Unrecorded> LaunchCalls::FindUnrecorded() const {
+std::vector<Unrecorded> LaunchCalls::FindUnrecorded(std::span<const Recorded> gpus) const {
   const std::vector<std::int64_t> ids = unrecorded_.Ids();
-  std::vector<Unrecorded> found;
-  std::map<std::int64_t, std::size_t> by_device;
+  // Only NVIDIA's tracer gives a launch its device's ordinal.
+  std::map<std::int64_t, std::vector<Unrecorded>> by_device;
   profile::ChunkReader reader;
   for (const ChunkIds& each : chunks_) {
     const auto next = std::ranges::lower_bound(ids, each.least);
@@ -191,17 +193,66 @@ std::vector<LaunchCalls::Unrecorded> LaunchCalls::FindUnrecorded() const {
                    [&](const profile::Event& event, const profile::PickedStats& stats) {
                      const auto id = stats.Integer(stat::kCorrelationId, plane);
                      if (!id || event.aggregated || !unrecorded_.Contains(*id)) return;
-                     found.push_back({*id, event.start_ps, stats.Integer(stat::kDeviceId, plane)});
-                     ++by_device[found.back().device_id.value_or(kAbsent)];
+                     by_device[stats.Integer(stat::kDeviceId, plane).value_or(kAbsent)].push_back(
+                         {*id, event.start_ps, nullptr});
                    });
   }
-  for (Unrecorded& launch : found) {
-    const std::int64_t device = launch.device_id.value_or(kAbsent);
+  std::vector<Unrecorded> found;
+  for (const auto& [device, launches] : by_device) {
+    const auto gpu = std::ranges::find(gpus, std::optional(device),
+                                       [](const Recorded& each) { return OrdinalOf(each.name); });
+    // If all its launches lack their work, the device's plane was taken out of the file.
     const auto all = launches_by_device_.find(device);
-    launch.whole_device = all != launches_by_device_.end() && by_device[device] >= all->second;
+    if (gpu == gpus.end() && device != kAbsent && all != launches_by_device_.end() &&
+        launches.size() >= all->second)
+      continue;
+    for (const Unrecorded& launch : launches)
+      found.push_back({launch.id, launch.at_ps, gpu == gpus.end() ? nullptr : &*gpu});
   }
-  std::ranges::sort(found, {}, &Unrecorded::at_ps);
   return found;
+}
+
+void LaunchCalls::ReportUnstamped(std::span<const Recorded> gpus) const {
+  Activity& activity = reading_.activity;
+  std::size_t count = 0;
+  std::int64_t start_ps = activity.events_range.end_ps;
+  for (const Recorded& gpu : gpus) {
+    count += gpu.unstamped;
+    start_ps = std::min(start_ps, gpu.window.start_ps);
+  }
+  if (count == 0) return;
+  for (const profile::Plane& plane : reading_.space.planes) {
+    if (!IsDevicePlane(plane))
+      start_ps = std::min(start_ps, reading_.scan.counts().Of(plane).range.start_ps);
+  }
+  activity.events_range.start_ps = start_ps;
+  activity.findings.Warn(
+      "unstamped_kernels",
+      fmt::format("{}: the tracer handed in {} without a time, which {} left out",
+                  activity.host_name, Counted(count, "kernel"), count == 1 ? "is" : "are"));
+}
+
+void LaunchCalls::ReportLosses(std::span<const Recorded> gpus) const {
+  Activity& activity = reading_.activity;
+  ReportUnstamped(gpus);
+  if (std::ranges::count(gpus, kNoTime, &Recorded::window) == std::ssize(gpus) ||
+      std::ranges::any_of(reading_.space.planes, &profile::Plane::cut_off))
+    return;
+  std::vector<std::string> silent;
+  for (const Recorded& gpu : gpus) {
+    if (gpu.window == kNoTime && allocating_ordinals_.contains(OrdinalOf(gpu.name).value_or(-1)))
+      silent.emplace_back(gpu.name);
+  }
+  if (!silent.empty()) {
+    activity.findings.Warn(
+        "unrecorded_devices",
+        fmt::format("{}: the job used {}, but the tracer recorded none of their work, so averages "
+                    "over devices are not the job's; capture again, with a newer tracer if you can",
+                    activity.host_name, Listed(silent)));
+  }
+  // Calls name no device, so they would mark time as lost on the few that were recorded.
+  if (!activity.findings.Has("unrecorded_devices")) silent_calls_.Mark(activity);
+  MarkUnrecorded(activity, FindUnrecorded(gpus), gpus);
 }
 
 }  // namespace xplainer::producers::gpu

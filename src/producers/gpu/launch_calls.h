@@ -12,8 +12,9 @@
 
 #include "base/big_array.h"
 #include "base/hash_map.h"
-#include "producers/gpu/silent_calls.h"
 #include "producers/reading/reading.h"
+#include "trackers/lost_launches.h"
+#include "trackers/silent_calls.h"
 
 namespace xplainer::producers::gpu {
 
@@ -63,20 +64,9 @@ class LaunchCalls {
   // When the host ran this program's launches, in order of start. Null if it does not say.
   const std::vector<TimeRange>* CallsOf(std::string_view module) const;
 
-  // A launch whose kernel no device recorded.
-  struct Unrecorded {
-    std::int64_t id;
-    std::int64_t at_ps;
-    std::optional<std::int64_t> device_id;
-    // None of that device's launches were recorded.
-    bool whole_device;
-  };
-  // Scans again the parts of the threads that have any.
-  std::vector<Unrecorded> FindUnrecorded() const;
-  const SilentCalls& silent_calls() const { return silent_calls_; }
-
-  // The GPUs whose allocators were at work, noted only if some GPU recorded nothing.
-  const std::set<std::int64_t>& allocating_ordinals() const { return allocating_ordinals_; }
+  // Raises findings for the work that the host launched and the tracer lost, and marks its time on
+  // the devices as dropped. The timelines must be sorted.
+  void ReportLosses(std::span<const Recorded> gpus) const;
 
  private:
   class CallTap;
@@ -92,6 +82,10 @@ class LaunchCalls {
     std::int64_t most;
   };
 
+  // Scans again the parts of the threads that have any.
+  std::vector<Unrecorded> FindUnrecorded(std::span<const Recorded> gpus) const;
+  void ReportUnstamped(std::span<const Recorded> gpus) const;
+
   Reading& reading_;
   SilentCalls silent_calls_;
   BigArray<Call> calls_;
@@ -99,6 +93,7 @@ class LaunchCalls {
   std::vector<ChunkIds> chunks_;
   std::map<std::int64_t, std::size_t> launches_by_device_;
   std::map<std::string_view, std::vector<TimeRange>> program_calls_;
+  // The GPUs whose allocators were at work, noted only if some GPU recorded nothing.
   std::set<std::int64_t> allocating_ordinals_;
 };
 

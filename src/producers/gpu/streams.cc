@@ -63,8 +63,9 @@ Site SiteOfKernel(const xla::OpStats& own, Kind kind, xla::OpCatalog& catalog) {
   return site;
 }
 
-StreamReader::StreamReader(Reading& reading, LaunchCalls& calls)
-    : reading_(reading), calls_(calls) {}
+bool HasStreams(const DevicePlane& device) {
+  return device.producer == &Get() || device.plane->HasStatNamed(imports::fact::kProducer);
+}
 
 void StreamReader::Read() {
   for (const profile::Plane& plane : reading_.space.planes) {
@@ -76,7 +77,7 @@ void StreamReader::Read() {
   }
   std::vector<profile::ChunkRef> chunks;
   for (const DevicePlane& device : reading_.device_planes) {
-    if (device.producer == &Get()) AddPlane(device, chunks);
+    if (HasStreams(device)) AddPlane(device, chunks);
   }
   reading_.scan.KeepWithin(reading_.options.time, chunks);
   reading_.scan.Run(
@@ -88,14 +89,14 @@ void StreamReader::Read() {
       [&](const profile::ChunkRef& chunk, std::size_t slot) {
         Fold(*chunk.plane, streams_.at(chunk.line), batches_[slot]);
       });
+  // A stream that went quiet before the last quarter has no work queued.
   constexpr int kPartsOfWindow = 4;
   for (const auto& [line, stream] : streams_) {
     Recorded& gpu = recorded_[stream.gpu];
     const bool recent =
         stream.last_end_ps >= gpu.window.end_ps - gpu.window.duration_ps() / kPartsOfWindow;
-    if (recent && stream.last_id != kAbsent &&
-        (gpu.last_id == kAbsent || stream.last_id < gpu.last_id))
-      gpu.last_id = stream.last_id;
+    if (recent && stream.last_id != kAbsent)
+      gpu.last_id = std::min(stream.last_id, gpu.last_id.value_or(kMaxPs));
   }
   streams_.clear();
   counts_.resize(reading_.activity.sites.size());
@@ -108,12 +109,14 @@ void StreamReader::AddPlane(const DevicePlane& own, std::vector<profile::ChunkRe
   const auto picker = std::make_shared<const profile::StatPicker>(plane, stat::kNames);
   const std::vector<LineRole> roles = LineRoles(plane);
   for (std::uint32_t i = 0; i < roles.size(); ++i) {
-    const bool needed = roles[i] == LineRole::kKernels || (kept && reading_.timeline());
-    streams_.emplace(&plane.lines[i],
-                     Stream{recorded_.size(), i + 1, needed ? roles[i] : LineRole::kIgnored,
-                            plane.lines[i].label() == kOverheadLine, picker});
+    // What another device recorded tells which launches were not lost.
+    const bool raw = own.producer == &Get();
+    const bool needed = roles[i] == LineRole::kKernels ? kept || raw : kept && reading_.timeline();
+    streams_.emplace(&plane.lines[i], Stream{&own, raw, recorded_.size(), i + 1,
+                                             needed ? roles[i] : LineRole::kIgnored,
+                                             plane.lines[i].label() == kOverheadLine, picker});
   }
-  recorded_.push_back({&own});
+  recorded_.push_back({plane.name, kept ? &reading_.activity.devices[own.device] : nullptr});
   std::vector<profile::ChunkRef> own_chunks = profile::ChunksOf(plane);
   SortByTime(own_chunks);
   chunks.insert(chunks.end(), own_chunks.begin(), own_chunks.end());
@@ -123,6 +126,7 @@ void StreamReader::AddPlane(const DevicePlane& own, std::vector<profile::ChunkRe
 std::int64_t StreamReader::RunOf(const PickedStats& stats, const profile::Plane& plane,
                                  std::int64_t scope_range) const {
   if (const auto id = stats.Integer(stat::kRunId, plane)) return *id;
+  if (const auto id = stats.Integer(stat::kCallId, plane)) return *id;
   if (outer_scopes_.empty() || !stats.Has(stat::kHloOp)) return kAbsent;
   constexpr int kDeepestScope = 256;
   for (int depth = 0; depth < kDeepestScope; ++depth) {
@@ -156,7 +160,8 @@ void StreamReader::Decode(profile::ChunkReader& reader, const Stream& stream, Ba
       return;
     const std::int64_t correlation = stats.Integer(stat::kCorrelationId, plane).value_or(kAbsent);
     // The tracer gives 0 for both times of a kernel that it has not seen finish.
-    if (event.duration_ps == 0 && !event.aggregated && event.start_ps <= origin_ps) [[unlikely]] {
+    if (event.duration_ps == 0 && stream.raw && !event.aggregated && event.start_ps <= origin_ps)
+        [[unlikely]] {
       batch.unstamped.push_back(correlation);
       return;
     }
@@ -165,20 +170,22 @@ void StreamReader::Decode(profile::ChunkReader& reader, const Stream& stream, Ba
                     correlation,
                     stats.Integer(stat::kScopeRangeId, plane).value_or(kAbsent),
                     kAbsent,
-                    kAbsent});
+                    kAbsent,
+                    stats.Has(stat::kContinuesOp)});
     if (!timeline || event.aggregated) return;
     kernel.run_id = RunOf(stats, plane, kernel.scope_range);
-    if (correlation == kAbsent) return;
-    if (const auto launch_ps = calls_.Find(correlation, hint)) {
-      kernel.launch_ps = *launch_ps;
-      batch.clock.Note(*launch_ps, event.start_ps);
+    if (const auto lead_ns = stats.Integer(stat::kLaunchLeadNs, plane)) {
+      kernel.launch_ps = ClampInstant(event.start_ps - Sum{*lead_ns} * kPsPerNs);
+    } else if (correlation != kAbsent) {
+      kernel.launch_ps = calls_.Find(correlation, hint).value_or(kAbsent);
     }
+    if (kernel.launch_ps != kAbsent) batch.clock.Note(kernel.launch_ps, event.start_ps);
   });
 }
 
 std::uint32_t StreamReader::AddSite(Site site, const Stream& stream, KernelCounts counts) {
   site.stream = stream.number;
-  const std::uint32_t number = reading_.recorder.AddSite(site, recorded_[stream.gpu].plane->device);
+  const std::uint32_t number = reading_.recorder.AddSite(site, stream.plane->device);
   counts_.resize(number + 1);
   counts_[number] = counts;
   return number;
@@ -190,7 +197,7 @@ const GraphSchedule* StreamReader::ScheduleOf(const ProgramName& name,
   for (const profile::EventType& type :
        first ? std::span(plane.event_types) : std::span<const profile::EventType>())
     names->second.insert(type.name);
-  Program* program = reading_.catalog.Guess(name);
+  Program* program = catalog_.Guess(name);
   if (program == nullptr) return nullptr;
   const auto [entry, added] = schedules_.try_emplace({program, &plane});
   Programs::Load(*program);
@@ -203,23 +210,29 @@ const GraphSchedule* StreamReader::ScheduleOf(const ProgramName& name,
 }
 
 std::uint32_t StreamReader::AddKernel(const EncodedEvent& event, Stream& stream) {
-  const xla::OpStats stats(event);
   Kernel& kernel = stream.kernels.emplace_back(Kernel{.example = event});
+  const auto number = static_cast<std::uint32_t>(stream.kernels.size() - 1);
+  if (!stream.raw) {
+    const auto site = stream.plane->producer->Identify(event, stream.role, reading_.shared);
+    kernel.site = AddSite(*site, stream, {});
+    return number;
+  }
+  const xla::OpStats stats(event);
   const Kind kind = KindOfEvent(stats);
   kernel.copies = kind == Kind::kCopy;
-  if (recorded_[stream.gpu].plane->device != OpRecorder::kLeftOut) {
-    const bool of_xla = IsOfXla(stats, reading_.catalog);
+  if (stream.plane->device != OpRecorder::kLeftOut) {
+    const bool of_xla = IsOfXla(stats, catalog_);
     const bool in_graph = of_xla && !NamesItsOp(stats) && kind == Kind::kCompute;
     if (in_graph) kernel.schedule = ScheduleOf(stats.program, *event.plane);
     // A kernel in a graph may never be at its own fusion's place, which then has no site.
     if (kernel.schedule == nullptr) {
       const tensorflow::OpName& framework = stats.framework;
-      kernel.site = AddSite(SiteOfKernel(stats, kind, reading_.catalog), stream,
+      kernel.site = AddSite(SiteOfKernel(stats, kind, catalog_), stream,
                             {.names_op = of_xla ? NamesItsOp(stats) : !framework.name.empty(),
                              .graph_op = !of_xla && framework.name != framework.type});
     }
   }
-  return static_cast<std::uint32_t>(stream.kernels.size() - 1);
+  return number;
 }
 
 std::pair<std::uint32_t, bool> StreamReader::FollowGraph(Stream& stream, std::uint32_t number) {
@@ -242,12 +255,12 @@ std::pair<std::uint32_t, bool> StreamReader::FollowGraph(Stream& stream, std::ui
     const auto [entry, is_new] = stream.graph_sites.try_emplace({number, place});
     if (is_new) {
       const Site site = place == GraphSchedule::kNowhere
-                            ? SiteOfKernel(stats, Kind::kCompute, reading_.catalog)
-                            : Site{.op = reading_.catalog.InProgram(schedule.NameAt(place), stats),
+                            ? SiteOfKernel(stats, Kind::kCompute, catalog_)
+                            : Site{.op = catalog_.InProgram(schedule.NameAt(place), stats),
                                    .kernel = stats.event_name,
                                    .is_kernel = true};
       entry.value() = AddSite(site, stream, {});
-      followed_graphs_ = followed_graphs_ || reading_.catalog.op(site.op).name != kUnattributed;
+      followed_graphs_ = followed_graphs_ || catalog_.op(site.op).name != kUnattributed;
     }
     move.value() = {place, entry->second};
   }
@@ -261,7 +274,7 @@ std::pair<std::uint32_t, bool> StreamReader::FollowGraph(Stream& stream, std::ui
 
 bool StreamReader::BeginsExecution(Stream& stream, Kernel& kernel, const KernelEvent& event) {
   KernelCounts& counts = counts_[kernel.site];
-  if (!counts.names_op) return true;
+  if (!counts.names_op) return !event.continues_op;
   const std::uint32_t op = reading_.activity.sites[kernel.site].op;
   const bool turns = op != stream.op;
   const bool launched = event.correlation == kAbsent || event.correlation != kernel.correlation;
@@ -287,8 +300,7 @@ void StreamReader::Add(Stream& stream, std::uint32_t site, const KernelEvent& ke
 [[gnu::flatten]] void StreamReader::Fold(const profile::Plane& plane, Stream& stream,
                                          Batch& batch) {
   Recorded& gpu = recorded_[stream.gpu];
-  for (const Marker& marker : batch.markers)
-    reading_.activity.devices[gpu.plane->device].step_markers.push_back(marker);
+  for (const Marker& marker : batch.markers) gpu.device->step_markers.push_back(marker);
   gpu.unstamped += batch.unstamped.size();
   for (const std::int64_t id : batch.unstamped) calls_.NoteRecorded(id);
   reading_.clock_shift.Take(batch.clock);
@@ -297,7 +309,7 @@ void StreamReader::Add(Stream& stream, std::uint32_t site, const KernelEvent& ke
     const std::uint32_t number =
         stream.index.Find(event.fingerprint, [&] { return AddKernel(event.In(plane), stream); });
     Kernel& kernel = stream.kernels[number];
-    if (each.correlation != kAbsent) calls_.NoteRecorded(each.correlation);
+    if (each.correlation != kAbsent && stream.raw) calls_.NoteRecorded(each.correlation);
     if (!kernel.copies) stream.last_id = std::max(stream.last_id, each.correlation);
     if (!event.aggregated()) gpu.window.Include(event.range);
     const bool same_launch = each.correlation > 0 && each.correlation == stream.correlation;
@@ -305,7 +317,7 @@ void StreamReader::Add(Stream& stream, std::uint32_t site, const KernelEvent& ke
       reading_.repairs.NoteKernel(event.range, stream.busy_until_ps);
     stream.last_end_ps = std::max(stream.last_end_ps, event.range.end_ps);
     gpu.longest_ps = std::max(gpu.longest_ps, event.duration_ps);
-    if (gpu.plane->device == OpRecorder::kLeftOut) continue;
+    if (gpu.device == nullptr) continue;
 
     const bool chosen = !event.aggregated() && reading_.recorder.Chooses(event.range);
     std::pair<std::uint32_t, bool> found{kernel.site, true};

@@ -11,7 +11,7 @@
 #include "producers/gpu/executions.h"
 #include "producers/gpu/graphs.h"
 #include "producers/gpu/launch_calls.h"
-#include "producers/gpu/losses.h"
+#include "producers/xla/op_catalog.h"
 
 namespace xplainer::producers::gpu {
 
@@ -20,16 +20,18 @@ Kind KindOfEvent(const xla::OpStats& stats);
 // A kernel's site. In a command buffer, it is that of the fusion that the kernel is named after.
 Site SiteOfKernel(const xla::OpStats& own, Kind kind, xla::OpCatalog& catalog);
 
-// Reads the kernels and copies on every GPU's streams.
+bool HasStreams(const DevicePlane& device);
+
+// Reads the kernels and copies on every GPU's streams, whichever producer's they are.
 class StreamReader {
  public:
-  StreamReader(Reading& reading, LaunchCalls& calls);
+  StreamReader(Reading& reading, LaunchCalls& calls) : reading_(reading), calls_(calls) {}
 
   void Read();
 
   // By site.
   const std::vector<KernelCounts>& counts() const { return counts_; }
-  const std::vector<Recorded>& recorded() const { return recorded_; }
+  std::vector<Recorded> TakeRecorded() { return std::move(recorded_); }
   bool followed_graphs() const { return followed_graphs_; }
 
  private:
@@ -39,6 +41,7 @@ class StreamReader {
     std::int64_t scope_range;
     std::int64_t run_id;
     std::int64_t launch_ps;
+    bool continues_op;
   };
 
   struct alignas(128) Batch {
@@ -60,6 +63,9 @@ class StreamReader {
   };
 
   struct Stream {
+    const DevicePlane* plane;
+    // Its events are the tracer's own, and no importer has checked them.
+    bool raw;
     std::size_t gpu;  // Into recorded_.
     std::uint32_t number;
     LineRole role;
@@ -102,6 +108,7 @@ class StreamReader {
 
   Reading& reading_;
   LaunchCalls& calls_;
+  xla::OpCatalog& catalog_ = reading_.shared.Get<xla::OpCatalog>();
   // From each scope range to the one around it, where only that tells calls apart.
   HashMap<std::int64_t, std::int64_t> outer_scopes_;
   std::map<const profile::Line*, Stream> streams_;

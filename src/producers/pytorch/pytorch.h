@@ -2,7 +2,7 @@
 
 #include "producers/producer.h"
 
-// PyTorch's profiler, in the planes that the importer makes of its traces.
+// What PyTorch's names add to the roles that the importer states.
 namespace xplainer::producers::pytorch {
 
 const Producer& Get();

@@ -38,21 +38,12 @@ bool AnyMatches(const std::vector<NamePattern>& patterns, std::string_view name)
 
 }  // namespace
 
-bool MatchesAny(std::string_view name, std::string_view patterns) {
-  while (!patterns.empty()) {
-    const std::string_view pattern = patterns.substr(0, patterns.find('|'));
-    if (NamePattern(pattern).Matches(name)) return true;
-    patterns.remove_prefix(std::min(pattern.size() + 1, patterns.size()));
-  }
-  return false;
-}
-
 void ClassifyByName(const profile::Plane& plane, std::span<const NameRule> rules,
-                    std::span<HostEventType> types) {
+                    std::span<SpanType> types) {
   std::vector<std::vector<NamePattern>> patterns;
   for (const NameRule& rule : rules) patterns.push_back(ParsePatterns(rule.patterns));
   ParallelForEach(types.size(), [&](std::size_t i) {
-    for (std::size_t k = 0; k < rules.size() && types[i].role == HostRole::kAnnotation; ++k) {
+    for (std::size_t k = 0; k < rules.size() && types[i].unclaimed(); ++k) {
       if (AnyMatches(patterns[k], plane.event_types[i].name)) types[i].role = rules[k].role;
     }
   });

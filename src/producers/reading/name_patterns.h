@@ -3,22 +3,21 @@
 #include <span>
 #include <string_view>
 
+#include "base/wildcards.h"
 #include "producers/producer.h"
 
 namespace xplainer::producers {
 
-// `patterns` are names between bars. A * at either end of one stands for any text. Users name
-// their annotations freely, so a pattern should be no wider than the runtime's own names need.
-bool MatchesAny(std::string_view name, std::string_view patterns);
-
+// Its patterns are as for MatchesAny. Users name their annotations freely, so a pattern should be
+// no wider than the runtime's own names need.
 struct NameRule {
-  HostRole role;
+  Role role;
   std::string_view patterns;
 };
 
-// Gives each type that is still an annotation the role of the first rule that matches it.
+// Gives each type that is unclaimed the role of the first rule that matches it.
 void ClassifyByName(const profile::Plane& plane, std::span<const NameRule> rules,
-                    std::span<HostEventType> types);
+                    std::span<SpanType> types);
 
 bool HasTypeMatching(const profile::Plane& plane, std::string_view patterns);
 

@@ -1,17 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <stop_token>
 #include <vector>
 
 #include "base/pattern.h"
 #include "producers/producer.h"
-#include "producers/reading/clock_shift.h"
 #include "producers/reading/op_recorder.h"
 #include "producers/reading/stream_repairs.h"
-#include "producers/xla/launches.h"
-#include "producers/xla/op_catalog.h"
 #include "profile/scan.h"
+#include "trackers/clock_shift.h"
+#include "trackers/host_states.h"
 
 namespace xplainer::producers {
 
@@ -33,8 +33,10 @@ struct Reading {
   std::vector<DevicePlane> device_planes;
   OpRecorder recorder{activity, options, scan};
   ClockShift clock_shift;
-  xla::OpCatalog catalog{activity};
-  xla::Launches launches;
+  // Those of each plane of threads.
+  std::deque<std::vector<SpanType>> span_types;
+  HostStates host_states{activity};
+  SharedParts shared{activity};
 
   bool timeline() const { return options.detail == Detail::kTimeline; }
 };

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "import/facts.h"
+
 // The event stats that reading activity looks at, by their slots in a profile::StatPicker.
 namespace xplainer::producers::stat {
 
@@ -34,34 +36,42 @@ enum Slot : std::uint8_t {
   kDeviceId,
   kAllocatorName,
   kFlow,
+  kLaunchLeadNs,
+  kContinuesOp,
+  kCallId,
 };
 
-inline constexpr std::array<std::string_view, 26> kNames = {"hlo_op",
-                                                            "hlo_module",
-                                                            "program_id",
-                                                            "tf_op",
-                                                            "level 0",
-                                                            "name",
-                                                            "device_ordinal",
-                                                            "run_id",
-                                                            "correlation_id",
-                                                            "scope_range_id",
-                                                            "device_offset_ps",
-                                                            "device_duration_ps",
-                                                            "_p",
-                                                            "_pt",
-                                                            "_c",
-                                                            "_ct",
-                                                            "_r",
-                                                            "_a",
-                                                            "step_num",
-                                                            "tf_function_call",
-                                                            "_ipl_stage_id",
-                                                            "kernel_details",
-                                                            "memcpy_details",
-                                                            "device_id",
-                                                            "allocator_name",
-                                                            "flow"};
+inline constexpr auto kNames = std::to_array<std::string_view>({
+    "hlo_op",
+    "hlo_module",
+    "program_id",
+    "tf_op",
+    "level 0",
+    "name",
+    "device_ordinal",
+    "run_id",
+    "correlation_id",
+    "scope_range_id",
+    "device_offset_ps",
+    "device_duration_ps",
+    "_p",
+    "_pt",
+    "_c",
+    "_ct",
+    "_r",
+    "_a",
+    "step_num",
+    "tf_function_call",
+    "_ipl_stage_id",
+    "kernel_details",
+    "memcpy_details",
+    "device_id",
+    "allocator_name",
+    "flow",
+    imports::fact::kLaunchLeadNs,
+    imports::fact::kContinuesOp,
+    imports::fact::kCallId,
+});
 
 template <class... Slots>
 constexpr std::uint64_t Mask(Slots... slots) {

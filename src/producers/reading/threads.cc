@@ -1,6 +1,6 @@
 #include "producers/reading/threads.h"
 
-#include <bit>
+#include <map>
 #include <string>
 #include <utility>
 
@@ -16,7 +16,7 @@ using profile::Event;
 using profile::PickedStats;
 
 struct alignas(128) ThreadBatch {
-  std::vector<HostSpan> spans;
+  std::vector<Span> spans;
   std::vector<std::pair<TimeRange, std::string>> compile_names;
   std::int64_t frames_end_ps = 0;
   std::uint32_t frames = 0;
@@ -24,24 +24,38 @@ struct alignas(128) ThreadBatch {
 
 // What is looked at for every event, kept small.
 struct TypeTraits {
-  HostRole role;
+  Role role;
   bool is_frame;
   bool waits_for_input;
-  bool chosen_marker;
-  std::uint32_t taps;  // A bit for each tap that wants it.
+  // It counts however short it is.
+  bool counts_always;
+  std::optional<MarkerSource> marks;
+  std::uint32_t taps = 0;  // A bit for each tap that wants it.
 };
+
+TypeTraits TraitsOf(const SpanType& type, bool chosen_marker) {
+  TypeTraits traits{type.role, type.is_frame, type.waits_for_input,
+                    type.stated || type.awaits.has_value()};
+  // Where the user's frames are stated, no others are needed to name the time.
+  if (type.role == Role::kModule || type.role == Role::kAllocation ||
+      (type.role == Role::kLibraryFrame && type.stated))
+    traits.role = Role::kOther;
+  if (type.role == Role::kProfilerStep) traits.marks = MarkerSource::kAnnotation;
+  if (type.role == Role::kProgramStep) traits.marks = MarkerSource::kFramework;
+  if (chosen_marker) traits.marks = MarkerSource::kChosen;
+  return traits;
+}
 
 class ThreadReader {
  public:
   ThreadReader(Reading& reading, const profile::Plane& plane,
-               std::span<const std::unique_ptr<Reader>> readers, HostRecorder& host)
+               std::span<const std::unique_ptr<Reader>> readers)
       : reading_(reading),
         plane_(plane),
-        host_(host),
         picker_(plane, stat::kNames),
         async_(plane),
         timeline_(reading.timeline()),
-        types_(HostEventTypes(plane)) {
+        types_(reading.span_types.emplace_back(SpanTypes(plane))) {
     for (const auto& reader : readers) {
       std::unique_ptr<ThreadTap> tap = reader->Tap(plane, types_);
       if (!tap) continue;
@@ -50,9 +64,8 @@ class ThreadReader {
     }
     const Pattern& marker = reading.options.step_marker;
     for (std::uint32_t i = 0; i < types_.size(); ++i) {
-      const HostEventType& type = types_[i];
-      traits_.push_back({type.role, type.is_frame, type.waits_for_input,
-                         marker.given() && marker.Matches(plane.event_types[i].name), 0});
+      traits_.push_back(
+          TraitsOf(types_[i], marker.given() && marker.Matches(plane.event_types[i].name)));
       for (std::size_t k = 0; k < taps_.size(); ++k)
         traits_.back().taps |= taps_[k]->WantsType(i) ? 1U << k : 0;
     }
@@ -72,12 +85,12 @@ class ThreadReader {
       if ((traits.taps != 0 || stats.HasAny(tapped_stats_)) &&
           Tap(slot, reader, event, stats, traits.taps))
         return;
-      if (!timeline_ || event.aggregated) return;
+      if (!timeline_ || event.aggregated || (traits.role == Role::kOther && !traits.marks)) return;
       // On the pipeline's own threads, only the consumer's call is a wait.
-      const bool may_wait =
-          traits.waits_for_input || (traits.role == HostRole::kInput && !pipeline);
-      const bool matters = !pool || traits.chosen_marker || traits.role == HostRole::kCompile ||
-                           stats.Has(stat::kStepNum) || may_wait;
+      const bool may_wait = traits.waits_for_input || (traits.role == Role::kLoader && !pipeline);
+      const bool matters = !pool || traits.marks || traits.role == Role::kCompile ||
+                           traits.role == Role::kStreamWait || stats.Has(stat::kStepNum) ||
+                           may_wait;
       if (matters && (stats.Has(stat::kStepNum) || !IsNegligible(event, traits, batch)))
         AddSpan(event, stats, traits, batch);
     });
@@ -87,9 +100,12 @@ class ThreadReader {
     for (const auto& tap : taps_) tap->Fold(slot, chunk);
     if (!timeline_) return;
     ThreadBatch& batch = batches_[slot];
-    host_.Add(plane_, *chunk.line, IsPoolThread(*chunk.line), types_, batch.spans);
+    HostStates& host = reading_.host_states;
+    const auto [thread, added] = threads_.try_emplace(chunk.line);
+    if (added) thread->second = host.AddThread(IsPoolThread(*chunk.line));
+    host.Add(thread->second, types_, batch.spans);
     for (const auto& [range, name] : batch.compile_names)
-      host_.NameCompile(range, reading_.activity.strings.Keep(name));
+      host.compiles().Name(range, reading_.activity.strings.Keep(name));
     batch.spans.clear();
     batch.compile_names.clear();
   }
@@ -110,43 +126,42 @@ class ThreadReader {
 
   // Most events of a thread are too short to explain anything that those around them do not.
   static bool IsNegligible(const Event& event, TypeTraits traits, ThreadBatch& batch) {
-    if (traits.chosen_marker) return false;
-    if (!traits.is_frame) return traits.role == HostRole::kRuntime && event.duration_ps < kPsPerUs;
+    if (traits.marks) return false;
+    if (!traits.is_frame) return traits.role == Role::kInternal && event.duration_ps < kPsPerUs;
     ++batch.frames;
     const bool has_caller = event.end_ps <= batch.frames_end_ps;
     batch.frames_end_ps = std::max(batch.frames_end_ps, event.end_ps);
-    const bool plain =
-        traits.role == HostRole::kUserFrame || traits.role == HostRole::kLibraryFrame;
+    const bool plain = traits.role == Role::kUserFrame || traits.role == Role::kLibraryFrame;
     return plain && has_caller && event.duration_ps < kShortestFramePs;
   }
 
   // Some stats mean the same in every framework's annotations.
-  HostRole RoleOf(const PickedStats& stats, TypeTraits traits) const {
-    if (traits.waits_for_input || stats.Has(stat::kLoaderStage)) return HostRole::kInput;
+  Role RoleOf(const PickedStats& stats, TypeTraits traits) const {
+    if (traits.waits_for_input || stats.Has(stat::kLoaderStage)) return Role::kLoader;
     if (stats.Has(stat::kFunctionCall)) {
-      return plane_.View(stats.Get(stat::kFunctionCall)).starts_with("traced") ? HostRole::kCompile
-                                                                               : HostRole::kCall;
+      return plane_.View(stats.Get(stat::kFunctionCall)).starts_with("traced") ? Role::kCompile
+                                                                               : Role::kCall;
     }
-    return traits.role == HostRole::kAnnotation && stats.Has(stat::kCorrelationId)
-               ? HostRole::kDispatch
-               : traits.role;
+    return traits.role == Role::kAnnotation && stats.Has(stat::kCorrelationId) ? Role::kDispatch
+                                                                               : traits.role;
   }
 
   void AddSpan(const Event& event, const PickedStats& stats, TypeTraits traits,
                ThreadBatch& batch) const {
-    const HostRole role = RoleOf(stats, traits);
+    const Role role = RoleOf(stats, traits);
     std::optional<MarkerSource> marks;
-    if (traits.chosen_marker) {
-      marks = MarkerSource::kChosen;
+    if (traits.marks) {
+      marks = traits.marks;
     } else if (stats.Has(stat::kStepNum)) {
       marks = MarkerSource::kAnnotation;
-    } else if (stats.Has(stat::kRoot) || role == HostRole::kFrameworkStep) {
+    } else if (stats.Has(stat::kRoot) || role == Role::kGraphRun) {
       marks = MarkerSource::kFramework;
-    } else if (event.duration_ps == 0 || async_.Has(event, stats, stat::kAsync)) {
+    } else if ((event.duration_ps == 0 && !traits.counts_always) ||
+               async_.Has(event, stats, stat::kAsync)) {
       return;
     }
     // Filled in place: copying a record that was just written field by field stalls the core.
-    HostSpan& span = batch.spans.emplace_back();
+    Span& span = batch.spans.emplace_back();
     span.range = event.range();
     span.type = event.type;
     span.role = role;
@@ -156,17 +171,19 @@ class ThreadReader {
       span.step_number = *number;
       span.numbered = true;
     }
-    if (role == HostRole::kCompile && stats.Has(stat::kName))
+    if (role == Role::kSync && stats.Has(stat::kConsumer)) span.edge = Span::Edge::kEnd;
+    if (role == Role::kSync && stats.Has(stat::kProducer)) span.edge = Span::Edge::kStart;
+    if (role == Role::kCompile && stats.Has(stat::kName))
       batch.compile_names.emplace_back(span.range, plane_.View(stats.Get(stat::kName)));
   }
 
   Reading& reading_;
   const profile::Plane& plane_;
-  HostRecorder& host_;
   const profile::StatPicker picker_;
   const AsyncEvents async_;
   const bool timeline_;
-  const std::vector<HostEventType> types_;
+  const std::span<const SpanType> types_;
+  std::map<const profile::Line*, std::uint32_t> threads_;
   std::vector<TypeTraits> traits_;
   std::vector<std::unique_ptr<ThreadTap>> taps_;
   std::vector<std::uint64_t> stats_of_taps_;
@@ -187,10 +204,10 @@ bool IsInputPipelineThread(const profile::Line& line) {
 }
 
 void ReadThreads(Reading& reading, const profile::Plane& plane,
-                 std::span<const std::unique_ptr<Reader>> readers, HostRecorder& host) {
+                 std::span<const std::unique_ptr<Reader>> readers) {
   std::vector<profile::ChunkRef> chunks = profile::ChunksOf(plane);
   if (chunks.empty()) return;
-  ThreadReader reader(reading, plane, readers, host);
+  ThreadReader reader(reading, plane, readers);
   if (!reader.has_work()) {
     reading.scan.Count(chunks);
     return;

@@ -13,6 +13,8 @@
 #include "producers/reading/name_patterns.h"
 #include "producers/reading/threads.h"
 #include "producers/tensorflow/eager_kernels.h"
+#include "producers/tensorflow/input_pipeline.h"
+#include "producers/xla/op_catalog.h"
 #include "producers/xla/xla.h"
 #include "producers/xla_cpu/xla_cpu.h"
 
@@ -20,14 +22,14 @@ namespace xplainer::producers::tensorflow {
 namespace {
 
 constexpr std::array kNameRules = {
-    NameRule{HostRole::kInput, "*IteratorGetNext*|Iterator::*"},
-    NameRule{HostRole::kFrameworkStep, "FunctionRun|SessionRun|TraceContext|RunGraph"},
-    NameRule{HostRole::kCall, "TFE_Py_*|EagerExecute|EagerExecute: *"},
-    NameRule{HostRole::kDispatch,
+    NameRule{Role::kLoader, "*IteratorGetNext*|Iterator::*"},
+    NameRule{Role::kGraphRun, "FunctionRun|SessionRun|TraceContext|RunGraph"},
+    NameRule{Role::kCall, "TFE_Py_*|EagerExecute|EagerExecute: *"},
+    NameRule{Role::kDispatch,
              "ExecutorState::*|EagerLocalExecute*|EagerRemoteExecute*|EagerKernelExecute*|"
              "EagerCopyToDevice*|EagerOperation::*|EagerContext::*|EagerExecutor::*|EagerService*|"
              "KernelAndDevice*"},
-    NameRule{HostRole::kRuntime,
+    NameRule{Role::kInternal,
              "TFE_*|TensorHandle::*|tf.constant|convert_to_tensor|ExecutorPropagateOutputs|"
              "ExecutorDoneCallback|MakeIterator::*|ValidateInputTypeAndPlacement"},
 };
@@ -64,14 +66,14 @@ std::optional<Site> SiteOf(const EncodedEvent& event, xla::OpCatalog& catalog) {
 // The ops that TensorFlow runs on the host's CPU.
 class HostOpTap : public ThreadTap {
  public:
-  HostOpTap(Reading& reading, const profile::Plane& plane, std::span<const HostEventType> types)
+  HostOpTap(Reading& reading, const profile::Plane& plane, std::span<const SpanType> types)
       : reading_(reading),
         plane_(plane),
         types_(types),
         eager_parts_(HasEagerOps(plane) ? EagerParts(plane) : std::vector<EagerPart>()) {}
 
   bool WantsType(std::uint32_t type) const override {
-    return types_[type].role == HostRole::kFrameworkOp ||
+    return types_[type].role == Role::kGraphOp ||
            (!eager_parts_.empty() && eager_parts_[type] != EagerPart::kNone);
   }
 
@@ -107,7 +109,7 @@ class HostOpTap : public ThreadTap {
     OpRecorder& recorder = reading_.recorder;
     for (const OpEvent& event : events) {
       const std::uint32_t site = sites_.Find(event.fingerprint, [&] {
-        const std::optional<Site> own = SiteOf(event.In(plane_), reading_.catalog);
+        const std::optional<Site> own = SiteOf(event.In(plane_), catalog_);
         return own ? recorder.AddSite(*own, recorder.CpuDevice(0)) : OpRecorder::kLeftOut;
       });
       if (site != OpRecorder::kLeftOut) recorder.AddOp(thread.line, site, event, kAbsent);
@@ -115,8 +117,9 @@ class HostOpTap : public ThreadTap {
   }
 
   Reading& reading_;
+  xla::OpCatalog& catalog_ = reading_.shared.Get<xla::OpCatalog>();
   const profile::Plane& plane_;
-  const std::span<const HostEventType> types_;
+  const std::span<const SpanType> types_;
   const std::vector<EagerPart> eager_parts_;
   std::vector<Batch> batches_{FoldSlots()};
   std::map<const profile::Line*, Thread> threads_;
@@ -128,7 +131,7 @@ class TensorFlowReader : public Reader {
   explicit TensorFlowReader(Reading& reading) : reading_(reading) {}
 
   std::unique_ptr<ThreadTap> Tap(const profile::Plane& threads,
-                                 std::span<const HostEventType> types) override {
+                                 std::span<const SpanType> types) override {
     const bool graph_ops = HasGraphOps(threads);
     if (reading_.host_ops && graph_ops) {
       reading_.activity.host.loads_on_demand =
@@ -176,17 +179,16 @@ class TensorFlowReader : public Reader {
 
 class TensorFlowProducer : public Producer {
  public:
-  void Classify(const profile::Plane& threads, std::span<HostEventType> types) const override {
+  void Classify(const profile::Plane& threads, std::span<SpanType> types) const override {
     const bool graph_ops = MayHaveGraphOps(threads);
     const bool xla_ops = graph_ops && xla_cpu::HasOps(threads);
     ParallelForEach(types.size(), [&](std::size_t i) {
-      HostEventType& type = types[i];
-      if (type.role != HostRole::kAnnotation) return;
+      SpanType& type = types[i];
+      if (!type.unclaimed()) return;
       const std::string_view name = threads.event_types[i].name;
       const auto op = graph_ops ? ParseOpName(name) : std::nullopt;
       if (op) {
-        type.role =
-            xla_ops && LaunchesXlaProgram(op->type) ? HostRole::kDispatch : HostRole::kFrameworkOp;
+        type.role = xla_ops && LaunchesXlaProgram(op->type) ? Role::kDispatch : Role::kGraphOp;
       }
       type.waits_for_input = op ? WaitsForInput(op->type) : name.starts_with("IteratorGetNext");
       type.opaque = name.starts_with("Iterator");
@@ -201,16 +203,24 @@ class TensorFlowProducer : public Producer {
   }
 
   std::optional<Site> Identify(const EncodedEvent& event, LineRole /*line*/,
-                               xla::OpCatalog& catalog) const override {
+                               SharedParts& shared) const override {
     if (!IsThreadPlane(*event.plane) || !ParseOpName(event.plane->event_types[event.type].name))
       return std::nullopt;
-    return SiteOf(event, catalog);
+    return SiteOf(event, shared.Get<xla::OpCatalog>());
   }
 
+  // JAX's programs often load their input with TensorFlow.
   Framework FrameworkOn(const profile::Plane& threads) const override {
-    return HasTypeMatching(threads, "EagerExecute*|ExecutorState::Process|SessionRun|FunctionRun")
+    return HasTypeMatching(threads,
+                           "EagerExecute*|ExecutorState::Process|SessionRun|FunctionRun") &&
+                   !xla::RanJax(threads)
                ? Framework::kTensorFlow
                : Framework::kUnknown;
+  }
+
+  std::vector<Stage> ReadInputPipeline(const profile::Space& space, TimeRange time,
+                                       const std::stop_token& stop) const override {
+    return tensorflow::ReadInputPipeline(space, time, stop);
   }
 
   std::unique_ptr<Reader> NewReader(Reading& reading) const override {

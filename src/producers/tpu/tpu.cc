@@ -11,6 +11,8 @@
 #include "producers/reading/reading.h"
 #include "producers/tpu/costs.h"
 #include "producers/xla/device_lines.h"
+#include "producers/xla/launches.h"
+#include "producers/xla/op_catalog.h"
 #include "producers/xla/runs.h"
 #include "wire/fields.h"
 
@@ -69,7 +71,7 @@ class TpuReader : public Reader {
     Read(std::move(context));
     const bool alone = std::ranges::all_of(
         reading_.device_planes, [](const DevicePlane& each) { return each.producer == &Get(); });
-    if (alone && !reading_.host_ops) reading_.launches.ForgetFlows();
+    if (alone && !reading_.host_ops) launches_.ForgetFlows();
     Read(std::move(work));
     lines_.clear();
     PairAnonymousLaunches();
@@ -131,7 +133,7 @@ class TpuReader : public Reader {
 
   // Some runtimes give a launch no id. If there is one for each run, their order pairs them.
   void PairAnonymousLaunches() {
-    const std::vector<std::int64_t>& launches_ps = reading_.launches.anonymous_ps();
+    const std::vector<std::int64_t>& launches_ps = launches_.anonymous_ps();
     if (launches_ps.empty()) return;
     std::vector<Run*> runs;
     for (const std::uint32_t device : devices_) {
@@ -191,10 +193,10 @@ class TpuReader : public Reader {
     run.measured = true;
     std::optional<xla::Launches::Launch> launch;
     if (const auto id = stats.Integer(stat::kConsumer, plane)) {
-      launch = reading_.launches.OfFlow(
+      launch = launches_.OfFlow(
           xla::Launches::FlowOf(stats.Integer(stat::kConsumerType, plane).value_or(0), *id));
     }
-    if (!launch && run.id) launch = reading_.launches.OfRun(*run.id);
+    if (!launch && run.id) launch = launches_.OfRun(*run.id);
     if (launch) {
       run.launch_ps = launch->called_ps;
       clock.Note(launch->enqueued_ps, event.start_ps);
@@ -226,7 +228,7 @@ class TpuReader : public Reader {
   }
 
   [[gnu::noinline]] std::uint32_t AddSite(const EncodedEvent& event, const Line& line) {
-    Site site = SiteOf(event, line.role, reading_.catalog);
+    Site site = SiteOf(event, line.role, catalog_);
     site.stream = 1;
     if (Op& op = activity_.ops[site.op]; op.stated_costs == nullptr) {
       op.stated_costs = line.costs;
@@ -275,6 +277,8 @@ class TpuReader : public Reader {
 
   Reading& reading_;
   Activity& activity_;
+  xla::OpCatalog& catalog_ = reading_.shared.Get<xla::OpCatalog>();
+  xla::Launches& launches_ = reading_.shared.Get<xla::Launches>();
   std::vector<std::uint32_t> devices_;
   std::map<const profile::Line*, Line> lines_;
   std::vector<Batch> batches_{FoldSlots()};
@@ -298,8 +302,9 @@ class TpuProducer : public Producer {
   }
 
   std::optional<Site> Identify(const EncodedEvent& event, LineRole line,
-                               xla::OpCatalog& catalog) const override {
-    return HoldsOps(line) ? std::optional(SiteOf(event, line, catalog)) : std::nullopt;
+                               SharedParts& shared) const override {
+    return HoldsOps(line) ? std::optional(SiteOf(event, line, shared.Get<xla::OpCatalog>()))
+                          : std::nullopt;
   }
 
   std::unique_ptr<Reader> NewReader(Reading& reading) const override {

@@ -51,6 +51,7 @@ void DescribeDevice(const profile::Plane& plane, Device& device) {
   const auto number = [&](std::string_view stat) { return positive(stat).value_or(0); };
   std::string_view name = plane.View(plane.Find("gpu_device_name"));
   if (name.empty()) name = plane.View(plane.Find("device_type_string"));
+  if (name.empty()) name = plane.View(plane.Find(imports::fact::kBoard));
   const double version = 10 * number("compute_cap_major") + number("compute_cap_minor");
   device.chip = {.name = std::string(name),
                  .vendor = std::string(plane.View(plane.Find("device_vendor"))),

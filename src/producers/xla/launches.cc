@@ -8,7 +8,7 @@
 
 namespace xplainer::producers::xla {
 
-void Launches::Finish() {
+void Launches::Index() {
   std::ranges::sort(anonymous_ps_);
   if (flows_.size() > INT32_MAX)
     throw InputError("a host links more than 2^31 events across threads; trim the profile");
@@ -18,7 +18,7 @@ void Launches::Finish() {
     constexpr std::size_t kAhead = 16;
     if (place + kAhead < flows_.size())
       __builtin_prefetch(&slots_[FirstSlotOf(flows_[place + kAhead].flow)]);
-    Index(static_cast<std::uint32_t>(place));
+    Insert(static_cast<std::uint32_t>(place));
   });
 }
 
@@ -33,7 +33,7 @@ const Launches::Handover* Launches::Holding(std::uint32_t content, Flow flow) co
   return handover->flow == flow ? handover : nullptr;
 }
 
-void Launches::Index(std::uint32_t place) {
+void Launches::Insert(std::uint32_t place) {
   const Handover* own = &flows_[place];
   for (std::size_t slot = FirstSlotOf(own->flow);;) {
     std::uint32_t content = slots_[slot].load(std::memory_order_relaxed);

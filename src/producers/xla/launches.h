@@ -9,12 +9,15 @@
 
 #include "base/big_array.h"
 #include "base/hash_map.h"
+#include "producers/shared_parts.h"
 
 namespace xplainer::producers::xla {
 
 // When the host launched each run of a program, by whichever id the runtime links them with.
-class Launches {
+class Launches : public SharedParts::Part {
  public:
+  explicit Launches(activity::Activity& /*activity*/) {}
+
   // A hash of a context type and an id, as the stats _pt and _p, or _ct and _c, give them.
   using Flow = std::uint64_t;
   static constexpr Flow kNoFlow = 0;
@@ -33,7 +36,7 @@ class Launches {
   // The launch of some program's run, with no id.
   void AddAnonymous(std::int64_t at_ps) { anonymous_ps_.push_back(at_ps); }
   // Call it before asking. Throws InputError past 2^31 links.
-  void Finish();
+  void Index();
   // Gives their memory back, once every run has its launch.
   void ForgetFlows();
 
@@ -63,12 +66,12 @@ class Launches {
   std::uint32_t TagOf(Flow flow) const { return static_cast<std::uint32_t>(flow) & ~place_mask_; }
   // Null unless the slot's content is a handover of this flow.
   const Handover* Holding(std::uint32_t content, Flow flow) const;
-  void Index(std::uint32_t place);
+  void Insert(std::uint32_t place);
   // The earliest with this flow, or null.
   const Origin* OriginOf(Flow flow) const;
   Launch Trace(Origin origin) const;
 
-  // Indexed by Finish: a table that grew while they are read would hold up the scan.
+  // Indexed by Index: a table that grew while they are read would hold up the scan.
   BigArray<Handover> flows_;
   // An open hash table that all threads fill at once, at a third of a HashMap's size. A slot holds
   // a place in `flows_` plus 1, and above that some bits of the flow.

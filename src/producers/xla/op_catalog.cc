@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/library_code.h"
 #include "base/parallel.h"
 #include "base/strings.h"
 #include "producers/xla/describe.h"
@@ -39,11 +40,11 @@ void OpStats::Note(const profile::Plane& plane, const profile::Stat& stat) {
     framework = tensorflow::ParseOpName(text).value_or(tensorflow::OpName());
   if (name == "name" && text != "XlaModule") path = text;
   if (name == "hlo_category") category = text;
-  if (name == "source" && (source.empty() || !hlo::IsFrameworkFile(text))) source = text;
-  if (name == "source_stack" && (source.empty() || hlo::IsFrameworkFile(source))) {
+  if (name == "source" && (source.empty() || !IsLibraryPath(text))) source = text;
+  if (name == "source_stack" && (source.empty() || IsLibraryPath(source))) {
     // Its lines are "file:line:column", from the innermost.
     for (const std::string_view frame : Split(text, '\n')) {
-      if (frame.empty() || hlo::IsFrameworkFile(frame)) continue;
+      if (frame.empty() || IsLibraryPath(frame)) continue;
       source =
           frame.substr(0, std::ranges::count(frame, ':') > 1 ? frame.rfind(':') : frame.size());
       break;

@@ -34,7 +34,7 @@ struct OpStats {
 };
 
 // The rule of op identity, for XLA and TensorFlow: an op is a name in a program.
-class OpCatalog {
+class OpCatalog : public SharedParts::Part {
  public:
   explicit OpCatalog(Activity& activity) : activity_(activity) {}
 
@@ -43,13 +43,12 @@ class OpCatalog {
   // TensorFlow's op, or else the event under its own name.
   std::uint32_t OfFramework(const OpStats& stats);
 
-  Activity& activity() const { return activity_; }
   Op& op(std::uint32_t number) const { return activity_.ops[number]; }
   // The likeliest, before the ops that ran are known. Null if there is none.
   Program* Guess(const ProgramName& name) const;
 
   // Joins each op to its HLO, and fills in its kind, scope and source from that.
-  void Finish();
+  void Finish() override;
 
  private:
   // The ops that name one program.

@@ -9,6 +9,7 @@
 #include "producers/reading/name_patterns.h"
 #include "producers/reading/reading.h"
 #include "producers/xla/allocations.h"
+#include "producers/xla/launches.h"
 #include "wire/fields.h"
 
 namespace xplainer::producers::xla {
@@ -21,31 +22,30 @@ using profile::PickedStats;
 constexpr std::string_view kJaxCall = "PjitFunction(";
 
 constexpr std::array kNameRules = {
-    NameRule{HostRole::kInput, "*TransferToInfeed*|InfeedEnqueue*"},
-    NameRule{HostRole::kCompile,
+    NameRule{Role::kLoader, "*TransferToInfeed*|InfeedEnqueue*"},
+    NameRule{Role::kCompile,
              "backend_compile*|*Compiler::Compile*|*Compiler::RunBackend*|*Compiler::RunHloPasses*|"
              "*Client::Compile*|XlaCompile|XlaCompile_*|XlaCompiler*|_XlaCompileOp*|"
              "PJRT_Client_Compile*|CompileToLocalExecutable"},
-    NameRule{HostRole::kTracing, "trace_to_jaxpr*"},
-    NameRule{HostRole::kLowering,
-             "lower_sharding_computation|lower_parallel_callable|lower_jaxpr_to*"},
-    NameRule{HostRole::kCall,
+    NameRule{Role::kTracing, "trace_to_jaxpr*"},
+    NameRule{Role::kLowering, "lower_sharding_computation|lower_parallel_callable|lower_jaxpr_to*"},
+    NameRule{Role::kCall,
              "PjitFunction(*|JaxCompiledFunction*|PmapFunction*|*SyncTensorsGraph*|"
              "ExecuteReplicated.__call__"},
-    NameRule{HostRole::kFetch, "np.asarray(jax.Array)|*TransferFromServer*"},
-    NameRule{HostRole::kSync, "*BlockHostUntil*|*::BlockUntilReady*"},
-    NameRule{HostRole::kTransfer,
+    NameRule{Role::kBlockingCopy, "np.asarray(jax.Array)|*TransferFromServer*"},
+    NameRule{Role::kSync, "*BlockHostUntil*|*::BlockUntilReady*|*Buffer::Await*"},
+    NameRule{Role::kTransfer,
              "DevicePut|DevicePutWith*|BatchedDevicePut*|batched_device_put|BatchedCopyToDevice*|"
              "shard_args|*BufferFromHost*|*::TransferToDevice*|*::TransferFromDevice*|"
              "TransferToDevice|TransferFromDevice|*TransferToServer*|*::ToLiteral*|"
              "*::CopyToMemory*|*::CopyToDevice*|Memcpy*|*/Memcpy*|cuMemcpy*|cudaMemcpy*|hipMemcpy*|"
              "XlaLinearize|XlaDelinearize|H2D Dispatch|D2H Dispatch"},
     NameRule{
-        HostRole::kDispatch,
+        Role::kDispatch,
         "*Executable::Execute*|*Executable::EnqueueExecution*|*Executor::Execute*|"
         "*Client::Execute*|DoEnqueueProgram|tpu::System::*|XlaModule|XlaModule:*|Thunk|Thunk:*|"
         "Thunks::*|PJRT_*|BufferSequencingEvent::*"},
-    NameRule{HostRole::kRuntime,
+    NameRule{Role::kInternal,
              "Wait for donation holds|Wait for usage holds|Wait for LaunchOnDevice*|ParseArguments|"
              "PythonRefManager::*|ThreadpoolListener::*|MemoryAllocation|MemoryDeallocation|*PjRt*|"
              "Tfrt*|*TpuAllocator*|*Allocator::*|*::Await*|AllocateDestinationBuffer|PyArray*|"
@@ -64,8 +64,8 @@ struct Handover {
 // Follows each launch from the program's call to the thread that enqueues it.
 class LaunchTap : public ThreadTap {
  public:
-  LaunchTap(Reading& reading, const profile::Plane& plane, std::span<const HostEventType> types)
-      : launches_(reading.launches),
+  LaunchTap(Reading& reading, const profile::Plane& plane, std::span<const SpanType> types)
+      : launches_(reading.shared.Get<Launches>()),
         plane_(plane),
         types_(types),
         follows_flows_(std::ranges::any_of(reading.device_planes, [](const DevicePlane& device) {
@@ -84,16 +84,16 @@ class LaunchTap : public ThreadTap {
   bool Decode(std::size_t slot, const profile::ChunkReader& /*reader*/, const Event& event,
               const PickedStats& stats) override {
     if (event.aggregated) return false;
-    const HostRole role = types_[event.type].role;
+    const Role role = types_[event.type].role;
     // The CPU executor's own events have a run id too, but come when the run starts.
     const bool launches =
-        role == HostRole::kDispatch && (follows_flows_ || !stats.Has(stat::kDeviceOrdinal));
+        role == Role::kDispatch && (follows_flows_ || !stats.Has(stat::kDeviceOrdinal));
     const std::int64_t run_id =
         launches ? stats.Integer(stat::kRunId, plane_).value_or(kAbsent) : kAbsent;
     if (launches_one_run_[event.type] != 0 && run_id == kAbsent)
       batches_[slot].anonymous_ps.push_back(event.start_ps);
     const auto flow = [&](stat::Slot type, stat::Slot id) {
-      if (!follows_flows_ || role == HostRole::kTransfer || role == HostRole::kFetch ||
+      if (!follows_flows_ || role == Role::kTransfer || role == Role::kBlockingCopy ||
           !stats.Has(id))
         return Launches::kNoFlow;
       return Launches::FlowOf(stats.Integer(type, plane_).value_or(0),
@@ -130,7 +130,7 @@ class LaunchTap : public ThreadTap {
 
   Launches& launches_;
   const profile::Plane& plane_;
-  const std::span<const HostEventType> types_;
+  const std::span<const SpanType> types_;
   // A TPU's launches pass through several threads before they reach it.
   const bool follows_flows_;
   std::vector<std::uint8_t> launches_one_run_;
@@ -144,9 +144,11 @@ class XlaReader : public Reader {
   explicit XlaReader(Reading& reading) : reading_(reading) {}
 
   std::unique_ptr<ThreadTap> Tap(const profile::Plane& threads,
-                                 std::span<const HostEventType> types) override {
+                                 std::span<const SpanType> types) override {
     return std::make_unique<LaunchTap>(reading_, threads, types);
   }
+
+  void ReadDevices() override { reading_.shared.Get<Launches>().Index(); }
 
  private:
   Reading& reading_;
@@ -165,10 +167,11 @@ void ReadTracerLevels(std::string_view options, Settings& settings, Findings& fi
 
 class XlaProducer : public Producer {
  public:
-  void Classify(const profile::Plane& threads, std::span<HostEventType> types) const override {
+  void Classify(const profile::Plane& threads, std::span<SpanType> types) const override {
     ClassifyByName(threads, kNameRules, types);
     for (std::size_t i = 0; i < types.size(); ++i) {
       const std::string_view name = threads.event_types[i].name;
+      if (name.ends_with("Buffer::Await")) types[i].function = "wait";
       if (!name.starts_with(kJaxCall) || !name.ends_with(')')) continue;
       types[i].function = name.substr(kJaxCall.size(), name.size() - kJaxCall.size() - 1);
       types[i].compiles_first = true;
@@ -181,6 +184,24 @@ class XlaProducer : public Producer {
 
   std::unique_ptr<Reader> NewReader(Reading& reading) const override {
     return reading.timeline() ? std::make_unique<XlaReader>(reading) : nullptr;
+  }
+
+  void ReadPrograms(const profile::Space& space, Programs& programs) const override {
+    for (const profile::Plane& plane : space.planes) {
+      if (plane.name != "/host:metadata") continue;
+      for (const profile::EventType& type : plane.event_types) {
+        std::string_view hlo_proto = plane.Find(type, "Hlo Proto").bytes;
+        if (hlo_proto.empty()) hlo_proto = plane.Find(type, "HLO Proto").bytes;
+        programs.Add(ParseProgramName(type.name), hlo_proto);
+      }
+    }
+    // A TPU's module events name the programs whose HLO was not kept.
+    for (const profile::Plane& plane : space.planes) {
+      if (!plane.name.starts_with("/device:")) continue;
+      for (const profile::EventType& type : plane.event_types) {
+        if (!type.name.starts_with('%')) programs.Add(ParseProgramName(type.name), {});
+      }
+    }
   }
 
   void ReadAllocations(const profile::Space& space, const std::stop_token& stop,
@@ -209,25 +230,5 @@ const Producer& Get() {
 }
 
 bool RanJax(const profile::Plane& threads) { return HasTypeMatching(threads, "PjitFunction(*"); }
-
-Programs ReadPrograms(const profile::Space& space) {
-  Programs programs;
-  for (const profile::Plane& plane : space.planes) {
-    if (plane.name != "/host:metadata") continue;
-    for (const profile::EventType& type : plane.event_types) {
-      std::string_view hlo_proto = plane.Find(type, "Hlo Proto").bytes;
-      if (hlo_proto.empty()) hlo_proto = plane.Find(type, "HLO Proto").bytes;
-      programs.Add(ParseProgramName(type.name), hlo_proto);
-    }
-  }
-  // A TPU's module events name the programs whose HLO was not kept.
-  for (const profile::Plane& plane : space.planes) {
-    if (!plane.name.starts_with("/device:")) continue;
-    for (const profile::EventType& type : plane.event_types) {
-      if (!type.name.starts_with('%')) programs.Add(ParseProgramName(type.name), {});
-    }
-  }
-  return programs;
-}
 
 }  // namespace xplainer::producers::xla

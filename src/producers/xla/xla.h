@@ -9,7 +9,4 @@ const Producer& Get();
 
 bool RanJax(const profile::Plane& threads);
 
-// Those that the file has the HLO of, and those that its devices name.
-Programs ReadPrograms(const profile::Space& space);
-
 }  // namespace xplainer::producers::xla

@@ -11,6 +11,8 @@
 #include "producers/planes.h"
 #include "producers/reading/name_patterns.h"
 #include "producers/reading/reading.h"
+#include "producers/xla/launches.h"
+#include "producers/xla/op_catalog.h"
 #include "producers/xla/runs.h"
 #include "producers/xla_cpu/op_ends.h"
 #include "producers/xla_cpu/timelines.h"
@@ -39,7 +41,7 @@ class CpuReader : public Reader {
   }
 
   std::unique_ptr<ThreadTap> Tap(const profile::Plane& threads,
-                                 std::span<const HostEventType> /*types*/) override {
+                                 std::span<const SpanType> /*types*/) override {
     sites_ = {};
     return HasOps(threads) ? std::make_unique<OpEnds<CpuReader>>(threads, *this) : nullptr;
   }
@@ -89,7 +91,7 @@ class CpuReader : public Reader {
       if (reading_.timeline() && !FinishRuns(device)) mixed = true;
     });
     if (mixed) ReportMixedDevices();
-    PairAnonymousLaunches(activity_.devices, reading_.launches.anonymous_ps());
+    PairAnonymousLaunches(activity_.devices, launches_.anonymous_ps());
   }
 
   std::size_t late_markers = 0;
@@ -109,7 +111,7 @@ class CpuReader : public Reader {
 
   [[gnu::noinline]] std::uint32_t AddSite(const EncodedEvent& event) {
     const xla::OpStats stats(event);
-    const Site site = SiteOf(stats, reading_.catalog);
+    const Site site = SiteOf(stats, catalog_);
     const std::uint32_t number = recorder_.AddSite(site, recorder_.CpuDevice(stats.ordinal));
     if (number == OpRecorder::kLeftOut) return number;
     collective_.resize(number + 1);
@@ -121,7 +123,7 @@ class CpuReader : public Reader {
   bool FinishRuns(Device& device) const {
     if (RunIdsRepeat(activity_, device)) device.runs.clear();
     for (Run& run : device.runs) {
-      if (const auto launch = reading_.launches.OfRun(*run.id)) run.launch_ps = launch->called_ps;
+      if (const auto launch = launches_.OfRun(*run.id)) run.launch_ps = launch->called_ps;
     }
     if (!device.runs.empty()) return true;
     if (std::ranges::none_of(reading_.space.planes, NamesDevices) &&
@@ -161,15 +163,17 @@ class CpuReader : public Reader {
   Reading& reading_;
   Activity& activity_;
   OpRecorder& recorder_;
+  xla::OpCatalog& catalog_ = reading_.shared.Get<xla::OpCatalog>();
+  xla::Launches& launches_ = reading_.shared.Get<xla::Launches>();
   SiteIndex sites_;
   std::vector<std::uint8_t> collective_;  // By site.
 };
 
 class CpuProducer : public Producer {
  public:
-  void Classify(const profile::Plane& threads, std::span<HostEventType> types) const override {
+  void Classify(const profile::Plane& threads, std::span<SpanType> types) const override {
     if (!HasOps(threads)) return;
-    static constexpr NameRule kMarkers{HostRole::kRuntime, "end: *"};
+    static constexpr NameRule kMarkers{Role::kInternal, "end: *"};
     ClassifyByName(threads, {&kMarkers, 1}, types);
   }
 
@@ -186,10 +190,11 @@ class CpuProducer : public Producer {
   }
 
   std::optional<Site> Identify(const EncodedEvent& event, LineRole /*line*/,
-                               xla::OpCatalog& catalog) const override {
+                               SharedParts& shared) const override {
     if (!IsThreadPlane(*event.plane)) return std::nullopt;
     const xla::OpStats stats(event);
-    return stats.hlo_op.empty() ? std::nullopt : std::optional(SiteOf(stats, catalog));
+    return stats.hlo_op.empty() ? std::nullopt
+                                : std::optional(SiteOf(stats, shared.Get<xla::OpCatalog>()));
   }
 
   std::unique_ptr<Reader> NewReader(Reading& reading) const override {

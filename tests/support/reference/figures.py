@@ -42,14 +42,13 @@ def idle_reason(job, host, ops, at):
     causes = [CAUSES[span.role] for span in spans if span.role in CAUSES]
     names = [span.name for span in spans if span.role == "annotation"]
     cause, name = causes[-1] if causes else "unexplained", names[-1] if names else None
-    if job.producer != "pytorch":
-        return cause, name
-    # PyTorch's calls go by their own names, and a sync's cost lasts up to the next launch.
+    # A sync's cost lasts up to the next launch. TensorFlow's call holds its wait.
     drains = ("sync", "launch", "transfer")
     earlier = [span.role for span in host.spans if span.role in drains and span.start <= at]
-    if cause == "dispatch" and earlier[-1:] == ["sync"]:
-        cause = "sync"
-    return cause, name if cause == "host" else None
+    if cause == "dispatch" and earlier[-1:] == ["sync"] and job.producer != "tensorflow":
+        return "sync", None
+    # PyTorch's calls go by their own names.
+    return cause, name if cause == "host" or job.producer != "pytorch" else None
 
 
 def launched(job, ops, op):
@@ -58,9 +57,7 @@ def launched(job, ops, op):
         return op.start
     if op.launch:
         return op.launch.start
-    if job.producer == "pytorch" and any(
-        other.launch for other in ops if other.stream == op.stream
-    ):
+    if job.producer in ON_GPUS and any(other.launch for other in ops if other.stream == op.stream):
         return 0
     if job.producer in ON_GPUS:
         return op.start

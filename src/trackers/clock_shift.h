@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "producers/producer.h"
+#include "trackers/spans.h"
 
-namespace xplainer::producers {
+namespace xplainer::trackers {
 
 // A device's clock can be behind its host's. That shows in work that starts before its launch.
 class ClockShift {
@@ -28,4 +28,4 @@ class ClockShift {
   std::vector<std::int64_t> early_ps_;
 };
 
-}  // namespace xplainer::producers
+}  // namespace xplainer::trackers

@@ -1,4 +1,4 @@
-#include "producers/reading/clock_shift.h"
+#include "trackers/clock_shift.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include "base/parallel.h"
 #include "base/units.h"
 
-namespace xplainer::producers {
+namespace xplainer::trackers {
 namespace {
 
 void Shift(Device& device, std::int64_t ps) {
@@ -42,9 +42,11 @@ void ClockShift::Take(ClockShift& other) {
 // move the clock, and those far beyond the rest are passed over.
 std::int64_t ClockShift::Estimate() {
   constexpr std::size_t kLaunchesForEachEarly = 50;
+  constexpr std::size_t kFewestEarly = 3;
   constexpr int kFarBeyond = 4;
   const std::size_t early = early_ps_.size();
-  if (early == 0 || early * kLaunchesForEachEarly < launches_ || (early < 3 && early < launches_))
+  if (early == 0 || early * kLaunchesForEachEarly < launches_ ||
+      (early < kFewestEarly && early < launches_))
     return 0;
   std::ranges::sort(early_ps_);
   const std::int64_t limit_ps = ClampInstant(Sum{early_ps_[early * 3 / 4]} * kFarBeyond);
@@ -65,4 +67,4 @@ void ClockShift::Apply(Activity& activity) {
                   activity.host_name, FormatPs(activity.device_shift_ps)));
 }
 
-}  // namespace xplainer::producers
+}  // namespace xplainer::trackers

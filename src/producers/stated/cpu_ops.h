@@ -2,19 +2,18 @@
 
 #include <map>
 
-#include "producers/pytorch/event_types.h"
+#include "producers/stated/event_types.h"
 
-namespace xplainer::producers::pytorch {
+namespace xplainer::producers::stated {
 
 // The operators on the host's threads, as the work of a CPU device. They call each other, so an
 // op's intervals are the pieces of its own time.
 class CpuOps {
  public:
-  CpuOps(Reading& reading, Ops& ops) : reading_(reading), ops_(ops) {}
+  explicit CpuOps(Reading& reading) : reading_(reading) {}
 
-  // A thread's ops come in order of start.
-  void Add(const profile::ChunkRef& chunk, std::uint32_t type, const TypeFacts& facts,
-           TimeRange range);
+  // A thread's ops come in order of start. So do its waits, whose time is no op's.
+  void Add(const profile::ChunkRef& chunk, std::uint32_t type, Role role, TimeRange range);
   void Finish();
 
  private:
@@ -33,9 +32,8 @@ class CpuOps {
   void Flush(Thread& thread, std::int64_t ps);
 
   Reading& reading_;
-  Ops& ops_;
   std::map<const profile::Line*, Thread> threads_;
   std::int64_t calls_ = 0;
 };
 
-}  // namespace xplainer::producers::pytorch
+}  // namespace xplainer::producers::stated

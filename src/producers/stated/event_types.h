@@ -2,25 +2,19 @@
 
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include "base/hash_map.h"
-#include "import/facts.h"
 #include "producers/producer.h"
 
-namespace xplainer::producers::pytorch {
+namespace xplainer::producers::stated {
 
-using imports::Role;
-
-bool IsOwn(const profile::Plane& plane);
+bool IsStated(const profile::Plane& plane);
 
 // What the importer stated of an event type.
 struct TypeFacts {
-  TypeFacts() = default;
   TypeFacts(const profile::Plane& plane, const profile::EventType& type);
 
   bool is_op() const { return role == Role::kOp || role == Role::kRegion; }
-  bool is_device_work() const { return role >= Role::kKernel && role <= Role::kCopy; }
 
   Role role = Role::kOther;
   Pass pass = Pass::kNone;
@@ -38,16 +32,13 @@ struct TypeFacts {
   std::string_view collective;
 };
 
-// For each event type of the plane.
-std::vector<TypeFacts> FactsOfTypes(const profile::Plane& plane);
-
 // The rule of op identity: an op is an operator with its scope, source, pass, module and shapes.
-class Ops {
+class Ops : public SharedParts::Part {
  public:
   explicit Ops(Activity& activity) : activity_(activity) {}
 
   // The site of an operator's or a kernel's events, without its device.
-  Site SiteOf(const profile::Plane& plane, std::uint32_t type, const TypeFacts& facts);
+  Site SiteOf(const profile::Plane& plane, std::uint32_t type);
 
  private:
   std::uint32_t Number(const Op& op, const TypeFacts& facts);
@@ -59,4 +50,4 @@ class Ops {
   const StatedCosts* costs_ = nullptr;
 };
 
-}  // namespace xplainer::producers::pytorch
+}  // namespace xplainer::producers::stated

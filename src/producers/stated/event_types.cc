@@ -1,15 +1,14 @@
-#include "producers/pytorch/event_types.h"
+#include "producers/stated/event_types.h"
 
 #include <algorithm>
 #include <array>
 
 #include "activity/costs.h"
-#include "base/parallel.h"
 #include "base/strings.h"
 #include "hlo/layout.h"
 #include "kernels/names.h"
 
-namespace xplainer::producers::pytorch {
+namespace xplainer::producers::stated {
 namespace {
 
 namespace fact = imports::fact;
@@ -63,8 +62,8 @@ std::string LabelOf(const Op& op) {
 
 }  // namespace
 
-bool IsOwn(const profile::Plane& plane) {
-  return plane.View(plane.Find(fact::kProducer)) == fact::kPyTorch;
+bool IsStated(const profile::Plane& plane) {
+  return !plane.View(plane.Find(fact::kProducer)).empty();
 }
 
 TypeFacts::TypeFacts(const profile::Plane& plane, const profile::EventType& type) {
@@ -94,12 +93,6 @@ TypeFacts::TypeFacts(const profile::Plane& plane, const profile::EventType& type
   }
 }
 
-std::vector<TypeFacts> FactsOfTypes(const profile::Plane& plane) {
-  std::vector<TypeFacts> facts(plane.event_types.size());
-  ParallelForEach(facts.size(), [&](std::size_t i) { facts[i] = {plane, plane.event_types[i]}; });
-  return facts;
-}
-
 std::uint32_t Ops::Number(const Op& op, const TypeFacts& facts) {
   const auto identity = [](const Op& each) {
     return std::tuple(each.name, std::string_view(each.scope), std::string_view(each.source),
@@ -125,8 +118,9 @@ std::uint32_t Ops::Number(const Op& op, const TypeFacts& facts) {
   return number;
 }
 
-Site Ops::SiteOf(const profile::Plane& plane, std::uint32_t type, const TypeFacts& facts) {
+Site Ops::SiteOf(const profile::Plane& plane, std::uint32_t type) {
   const profile::EventType& event_type = plane.event_types[type];
+  const TypeFacts facts(plane, event_type);
   const std::string_view own_name =
       event_type.display_name.empty() ? event_type.name : event_type.display_name;
   const Kind kind = !facts.collective.empty()   ? Kind::kCommunication
@@ -163,4 +157,4 @@ Site Ops::SiteOf(const profile::Plane& plane, std::uint32_t type, const TypeFact
           .is_kernel = !facts.is_op()};
 }
 
-}  // namespace xplainer::producers::pytorch
+}  // namespace xplainer::producers::stated

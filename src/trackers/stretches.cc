@@ -1,11 +1,11 @@
-#include "producers/reading/stretches.h"
+#include "trackers/stretches.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/parallel.h"
 
-namespace xplainer::producers {
+namespace xplainer::trackers {
 
 using activity::Stretch;
 
@@ -56,4 +56,4 @@ BigArray<Stretch> Overlay(std::span<BigArray<Stretch>> layers) {
   return FillGaps(std::move(layers.front()), FillGaps(std::move(upper), std::move(lower)));
 }
 
-}  // namespace xplainer::producers
+}  // namespace xplainer::trackers

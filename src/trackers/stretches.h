@@ -4,7 +4,7 @@
 
 #include "activity/host_timeline.h"
 
-namespace xplainer::producers {
+namespace xplainer::trackers {
 
 // Joins it to the last one, if that has the same state.
 [[gnu::always_inline]] inline void Append(BigArray<activity::Stretch>& stretches,
@@ -21,4 +21,4 @@ namespace xplainer::producers {
 // Each layer shows where those before it have gaps. They are used up.
 BigArray<activity::Stretch> Overlay(std::span<BigArray<activity::Stretch>> layers);
 
-}  // namespace xplainer::producers
+}  // namespace xplainer::trackers

@@ -1,12 +1,12 @@
-#include "producers/pytorch/allocations.h"
+#include "producers/stated/allocations.h"
 
 #include <algorithm>
 
 #include "base/parallel.h"
-#include "producers/pytorch/event_types.h"
+#include "producers/stated/event_types.h"
 #include "profile/scan.h"
 
-namespace xplainer::producers::pytorch {
+namespace xplainer::producers::stated {
 namespace {
 
 enum AllocationStat : std::uint8_t { kBytes, kAddress, kTotal };
@@ -21,8 +21,8 @@ struct Owner {
 std::vector<Owner> OwnersIn(const profile::Space& space, const profile::Plane& plane,
                             Allocations& all) {
   std::vector<Owner> owners;
-  for (const TypeFacts& facts : FactsOfTypes(plane)) {
-    const profile::EventType& type = plane.event_types[owners.size()];
+  for (const profile::EventType& type : plane.event_types) {
+    const TypeFacts facts(plane, type);
     Owner& owner = owners.emplace_back();
     if (facts.role != Role::kAllocation) continue;
     const std::string name(plane.View(plane.Find(type, imports::fact::kAllocator)));
@@ -59,7 +59,7 @@ void ReadAllocations(const profile::Space& space, const std::stop_token& stop, A
   std::vector<std::vector<std::pair<Allocator*, Allocation>>> batches(FoldSlots());
   const std::uint32_t no_shape = all.strings.Number("");
   for (const profile::Plane& plane : space.planes) {
-    if (!IsOwn(plane) || !plane.HasStatNamed(imports::fact::kAllocator)) continue;
+    if (!IsStated(plane) || !plane.HasStatNamed(imports::fact::kAllocator)) continue;
     const std::vector<Owner> owners = OwnersIn(space, plane, all);
     const profile::StatPicker picker(plane, kAllocationStats);
     const auto decode = [&](profile::ChunkReader& reader, std::size_t slot) {
@@ -82,4 +82,4 @@ void ReadAllocations(const profile::Space& space, const std::stop_token& stop, A
   std::erase_if(all.by_name, [](const auto& entry) { return entry.second.events.empty(); });
 }
 
-}  // namespace xplainer::producers::pytorch
+}  // namespace xplainer::producers::stated

@@ -1,17 +1,18 @@
-#include "producers/pytorch/cpu_ops.h"
+#include "producers/stated/cpu_ops.h"
 
 #include <algorithm>
 
 #include "producers/reading/reading.h"
 
-namespace xplainer::producers::pytorch {
+namespace xplainer::producers::stated {
 
 void CpuOps::Flush(Thread& thread, std::int64_t ps) {
   OpRecorder& recorder = reading_.recorder;
   while (!thread.open.empty()) {
     Open& op = thread.open.back();
     const TimeRange piece{thread.flushed_ps, std::max(thread.flushed_ps, std::min(op.end_ps, ps))};
-    if ((!op.begun || piece.duration_ps() > 0) && recorder.Chooses(piece)) {
+    if (op.site != OpRecorder::kLeftOut && (!op.begun || piece.duration_ps() > 0) &&
+        recorder.Chooses(piece)) {
       Site& site = reading_.activity.sites[op.site];
       site.self_ps += recorder.time().Clip(piece).duration_ps();
       if (recorder.keeps_intervals()) {
@@ -27,26 +28,29 @@ void CpuOps::Flush(Thread& thread, std::int64_t ps) {
   thread.flushed_ps = ps;
 }
 
-void CpuOps::Add(const profile::ChunkRef& chunk, std::uint32_t type, const TypeFacts& facts,
-                 TimeRange range) {
+void CpuOps::Add(const profile::ChunkRef& chunk, std::uint32_t type, Role role, TimeRange range) {
   OpRecorder& recorder = reading_.recorder;
   const std::uint32_t device = recorder.CpuDevice(0);
   if (device == OpRecorder::kLeftOut || !recorder.Chooses(range)) return;
   Thread& thread = threads_[chunk.line];
   if (thread.number == 0) thread.number = static_cast<std::uint32_t>(threads_.size());
+  Flush(thread, range.start_ps);
+  if (role == Role::kSync) {
+    thread.open.push_back({OpRecorder::kLeftOut, range.end_ps});
+    return;
+  }
   const auto [entry, added] = thread.sites.try_emplace(type, 0);
   if (added) {
-    Site site = ops_.SiteOf(*chunk.plane, type, facts);
+    Site site = reading_.shared.Get<Ops>().SiteOf(*chunk.plane, type);
     site.stream = thread.number;
     entry.value() = recorder.AddSite(site, device);
     reading_.activity.devices[device].runs_inline = true;
   }
   const std::uint32_t site = entry->second;
-  Flush(thread, range.start_ps);
   const std::int64_t added_ps = recorder.AddTime(site, range, range.duration_ps());
   reading_.activity.sites[site].self_ps -= added_ps;
   ++reading_.activity.sites[site].executions;
-  if (facts.role == Role::kRegion && reading_.timeline()) recorder.AddToRun(site, calls_++, range);
+  if (role == Role::kRegion && reading_.timeline()) recorder.AddToRun(site, calls_++, range);
   thread.open.push_back({site, range.end_ps});
 }
 
@@ -54,4 +58,4 @@ void CpuOps::Finish() {
   for (auto& [line, thread] : threads_) Flush(thread, kFarthestPs);
 }
 
-}  // namespace xplainer::producers::pytorch
+}  // namespace xplainer::producers::stated

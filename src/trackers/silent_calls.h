@@ -7,37 +7,36 @@
 #include <string_view>
 #include <vector>
 
-#include "base/time.h"
-#include "profile/plane.h"
+#include "trackers/spans.h"
 
-namespace xplainer::producers::gpu {
+namespace xplainer::trackers {
 
 // A tracer that stops drops launches along with their kernels. The loss then shows in calls of a
 // program that launch nothing, while its other calls on that thread do.
 class SilentCalls {
  public:
   // A program's call, or a launch if `program` is empty.
-  struct Mark {
+  struct Sign {
     std::string_view program;
     TimeRange range;
   };
 
-  // Takes each thread's marks in order. Only the first launch after a call is needed.
-  void Add(const profile::Line& thread, std::span<const Mark> marks);
+  // Takes each thread's signs in order. Only the first launch after a call is needed.
+  void Add(std::int64_t thread, std::span<const Sign> signs);
 
-  // When they began, in order.
-  std::vector<std::int64_t> Find() const;
+  // Marks their time as lost, with a finding. The timelines must be sorted.
+  void Mark(Activity& activity) const;
 
  private:
   struct Thread {
     // The call that has yet to launch.
-    Mark pending;
-    std::vector<Mark> silent;
+    Sign pending;
+    std::vector<Sign> silent;
     std::set<std::string_view> launching;
   };
 
-  std::map<const profile::Line*, Thread> threads_;
+  std::map<std::int64_t, Thread> threads_;
   std::int64_t first_launch_ps_ = kFarthestPs;
 };
 
-}  // namespace xplainer::producers::gpu
+}  // namespace xplainer::trackers

@@ -2,8 +2,8 @@
 
 #include "producers/producer.h"
 
-namespace xplainer::producers::pytorch {
+namespace xplainer::producers::stated {
 
 void ReadAllocations(const profile::Space& space, const std::stop_token& stop, Allocations& all);
 
-}  // namespace xplainer::producers::pytorch
+}  // namespace xplainer::producers::stated

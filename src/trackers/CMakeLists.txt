@@ -1,0 +1,1 @@
+xplainer_layer(trackers USES xplainer_activity xplainer_import)

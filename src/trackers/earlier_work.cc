@@ -1,0 +1,92 @@
+#include "trackers/earlier_work.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "base/units.h"
+
+namespace xplainer::trackers {
+namespace {
+
+// A stream with nothing ahead of it starts its work within tens of microseconds.
+constexpr std::int64_t kLongestStartPs = kPsPerMs;
+// Staging pageable memory takes a few times as long as its copy, and never this many.
+constexpr int kMostStagingPerCopy = 100;
+
+// Whether its next execution also leaves the device idle for half as long, as a slow copy does.
+bool StallsAgain(const Device& device, const Interval& op, TimeRange gap) {
+  std::int64_t busy_until_ps = op.end_ps;
+  for (const Interval& later : std::span<const Interval>(&op + 1, device.ops.end())) {
+    if (later.site == op.site)
+      return later.start_ps - std::max(busy_until_ps, later.launch_ps()) > gap.duration_ps() / 2;
+    busy_until_ps = std::max(busy_until_ps, later.end_ps);
+  }
+  return false;
+}
+
+// Gives the gap before a stream's first launched op, if unrecorded work must have filled it.
+TimeRange HeldUp(const Activity& activity, const Interval& op, std::int64_t busy_until_ps) {
+  const HostTimeline& host = activity.host;
+  const TimeRange gap{std::max(busy_until_ps, op.launch_ps()), op.start_ps};
+  // A stream that is first used later than this has long had time to finish any earlier work.
+  const bool at_start = gap.start_ps - activity.events_range.start_ps < gap.duration_ps();
+  if (!at_start || gap.duration_ps() <= kLongestStartPs ||
+      gap.duration_ps() / kMostStagingPerCopy <= op.range().duration_ps())
+    return kNoTime;
+  // Only the host's first wait can be for earlier work. Without one, the launch itself was slow.
+  const Wait* wait = std::ranges::find_if(
+      host.waits, [](const Wait& each) { return each.range.duration_ps() > kLongestStartPs; });
+  const bool waited =
+      wait != host.waits.end() && gap.Clip(wait->range).duration_ps() > gap.duration_ps() / 2;
+  return waited ? gap : kNoTime;
+}
+
+// Gives the time that it dropped.
+std::int64_t FindOnDevice(const Activity& activity, Device& device) {
+  // The streams that have yet to run launched work, and what they have run.
+  std::map<std::uint32_t, std::vector<Interval*>> queued;
+  for (const Site& site : activity.sites) {
+    if (site.is_kernel && &activity.devices[site.device] == &device) queued[site.stream];
+  }
+  std::int64_t busy_until_ps = -kFarthestPs;
+  std::int64_t dropped_ps = 0;
+  for (Interval* op = device.ops.begin(); op != device.ops.end() && !queued.empty(); ++op) {
+    const auto stream = queued.find(activity.sites[op->site].stream);
+    if (stream != queued.end() && op->has_launch()) {
+      for (Interval* earlier : stream->second)
+        earlier->SetLaunch(activity.events_range.start_ps - kLongestStartPs);
+      const TimeRange gap = HeldUp(activity, *op, busy_until_ps);
+      if (gap != kNoTime && !StallsAgain(device, *op, gap)) {
+        device.dropped.push_back(gap);
+        device.earlier_work_end_ps = gap.end_ps;
+        dropped_ps += gap.duration_ps();
+      }
+      queued.erase(stream);
+    } else if (stream != queued.end()) {
+      stream->second.push_back(op);
+    }
+    busy_until_ps = std::max(busy_until_ps, op->end_ps);
+  }
+  device.dropped = Union(std::move(device.dropped));
+  return dropped_ps;
+}
+
+}  // namespace
+
+void FindEarlierWork(Activity& activity) {
+  std::int64_t longest_ps = 0;
+  for (Device& device : activity.devices)
+    longest_ps = std::max(longest_ps, FindOnDevice(activity, device));
+  if (longest_ps == 0) return;
+  activity.findings.Warn(
+      "earlier_work",
+      fmt::format("{}: the host waited {} for work that was launched before the capture and is not "
+                  "in it, so that time is not idle, and steps start after it; synchronize "
+                  "before the capture starts",
+                  activity.host_name, FormatPs(longest_ps)));
+}
+
+}  // namespace xplainer::trackers

@@ -1,0 +1,438 @@
+#include "trackers/host_states.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "trackers/stretches.h"
+
+namespace xplainer::trackers {
+namespace {
+
+// Python takes up to this long to get from one operator to the next.
+constexpr std::int64_t kLongestDispatchGapPs = 100 * kPsPerUs;
+// An operator that calls nothing for longer is computing on the host.
+constexpr std::int64_t kLongestDispatchPs = kPsPerMs;
+
+Cause CauseOfRole(Role role) {
+  switch (role) {
+    case Role::kLoader:
+      return Cause::kInput;
+    case Role::kTracing:
+    case Role::kLowering:
+    case Role::kCompile:
+      return Cause::kCompile;
+    case Role::kModuleLoading:
+      return Cause::kModuleLoading;
+    case Role::kBlockingCopy:
+    case Role::kTransfer:
+      return Cause::kTransfer;
+    case Role::kSync:
+      return Cause::kSync;
+    case Role::kAllocatorCall:
+      return Cause::kAllocator;
+    case Role::kAnnotation:
+    case Role::kOptimizerStep:
+    case Role::kUserFrame:
+    case Role::kLibraryFrame:
+      return Cause::kHost;
+    default:
+      return Cause::kDispatch;
+  }
+}
+
+// A span inside another changes the cause only to one that says more. The calls that can block
+// rank alike, so that the one which the user made names the time.
+int Precision(Cause cause) {
+  switch (cause) {
+    case Cause::kUnexplained:
+    case Cause::kHost:
+      return 0;
+    case Cause::kDispatch:
+      return 1;
+    case Cause::kInput:
+      return 3;
+    case Cause::kCompile:
+    case Cause::kModuleLoading:
+      return 4;
+    default:
+      return 2;
+  }
+}
+
+bool IsOperator(Role role) {
+  return role == Role::kOp || role == Role::kIncidentalOp || role == Role::kRegion;
+}
+
+// One of an eager program's many calls, which are only worth telling apart if they block.
+bool IsSmallCall(Role role) {
+  return IsOperator(role) || (role >= Role::kRuntime && role <= Role::kAllocatorCall);
+}
+
+}  // namespace
+
+std::uint32_t HostStates::Number(const HostState& state) {
+  if (state.cause == Cause::kUnexplained) return HostTimeline::kUnexplained;
+  const int kind = 4 * static_cast<int>(state.cause) + (state.awaits_device ? 2 : 0) +
+                   (state.from_queue ? 1 : 0);
+  const auto [entry, added] =
+      numbers_.try_emplace({kind, state.annotation, state.function, state.outer},
+                           static_cast<std::uint32_t>(timeline_.states.size()));
+  if (added) timeline_.states.push_back(state);
+  return entry->second;
+}
+
+HostState HostStates::NewState(std::uint32_t place, Role role, std::string_view label,
+                               const SpanType& type) {
+  const HostState user = timeline_.states[place];
+  const Cause cause = CauseOfRole(role);
+  const std::uint32_t annotated = user.annotation.empty() ? user.outer : place;
+  const std::string_view where = user.annotation.empty() ? user.function : user.annotation;
+  switch (role) {
+    // An annotation around whole steps says nothing of a wait inside one.
+    case Role::kProgramStep:
+      return {user.function.empty() ? Cause::kUnexplained : Cause::kHost, {}, user.function};
+    case Role::kAnnotation:
+    case Role::kOptimizerStep:
+      return {.cause = user.cause == Cause::kInput ? Cause::kInput : Cause::kHost,
+              .annotation = label,
+              .outer = user.annotation == label ? user.outer : annotated};
+    case Role::kOp:
+    case Role::kSync:
+    case Role::kBlockingCopy:
+      if (!where.empty()) label = activity_.strings.Keep(fmt::format("{} in {}", label, where));
+      return {.cause = role == Role::kOp ? Cause::kHost : cause,
+              .function = label,
+              .awaits_device = role != Role::kOp,
+              .outer = annotated};
+    case Role::kAllocatorCall:
+    case Role::kModuleLoading:
+      return {.cause = cause, .function = label, .awaits_device = type.awaits.has_value()};
+    case Role::kLoader:
+      return {.cause = cause,
+              .annotation = type.function.empty() ? user.annotation : type.function,
+              .function = user.function,
+              .from_queue = type.from_queue,
+              .outer = type.function.empty() ? user.outer : annotated};
+    case Role::kCompile:
+      if (type.stated) return {cause, {}, label};
+      [[fallthrough]];
+    default:
+      return {.cause = cause,
+              .annotation = user.annotation,
+              .function = role == Role::kTransfer ? user.function : label,
+              .outer = user.outer};
+  }
+}
+
+std::uint32_t HostStates::StateOf(std::uint32_t place, Role role, std::string_view label,
+                                  const SpanType& type) {
+  const auto [entry, added] = states_.try_emplace(
+      {place, static_cast<int>(role), reinterpret_cast<std::uintptr_t>(label.data())}, 0);
+  if (added) entry.value() = Number(NewState(place, role, label, type));
+  return entry->second;
+}
+
+void HostStates::Write(Thread& thread, const Open& open, TimeRange range) {
+  const Role role = open.type->role;
+  const bool between_calls = range.end_ps <= thread.dispatching_until_ps &&
+                             Precision(CauseOf(open.state)) == Precision(Cause::kHost);
+  std::uint32_t state = between_calls ? HostTimeline::kDispatch : open.state;
+  const Cause cause = CauseOf(state);
+  // Only these two of a pool thread's states can hold a device up.
+  if (cause == Cause::kUnexplained ||
+      (thread.pool && cause != Cause::kInput && cause != Cause::kCompile))
+    return;
+  if (cause == Cause::kDispatch) {
+    state = IsOperator(role) && range.duration_ps() > kLongestDispatchPs
+                ? StateOf(open.place, Role::kOp, open.type->function, *open.type)
+                : thread.waits.StateOfDispatch(state);
+  }
+  if (!between_calls) {
+    const bool goes_on =
+        IsSmallCall(role) && thread.ops > 0 && (cause == Cause::kDispatch || cause == Cause::kSync);
+    thread.dispatching_until_ps = goes_on ? range.end_ps + kLongestDispatchGapPs : -kMaxPs;
+  }
+  Append(thread.stretches, {range, state});
+}
+
+void HostStates::Flush(Thread& thread, std::int64_t ps) {
+  while (!thread.open.empty()) {
+    const Open& innermost = thread.open.back();
+    const std::int64_t end_ps = std::min(innermost.range.end_ps, ps);
+    if (thread.flushed_ps < end_ps)
+      Write(thread, innermost, {std::exchange(thread.flushed_ps, end_ps), end_ps});
+    if (innermost.range.end_ps > ps) break;
+    thread.open.pop_back();
+  }
+  if (thread.flushed_ps < ps && ps <= thread.dispatching_until_ps)
+    Append(thread.stretches,
+           {{thread.flushed_ps, ps}, thread.waits.StateOfDispatch(HostTimeline::kDispatch)});
+  thread.flushed_ps = ps;
+}
+
+void HostStates::Mark(Thread& thread, const Span& span, const SpanType& type, const Open& outer) {
+  Marker marker{span.range, type.name,
+                span.numbered ? std::optional(span.step_number) : type.step_number, *span.marks};
+  if (span.role == Role::kGraphRun && marker.source == MarkerSource::kFramework) {
+    // tf.data runs its functions the same way. And the event only starts the function, so the
+    // call around it is the step.
+    if (CauseOf(outer.state) == Cause::kInput) return;
+    marker.range.Include(outer.step_range);
+    if (!outer.called.empty()) marker.name = outer.called;
+  }
+  thread.marks_steps = true;
+  timeline_.markers.push_back(marker);
+}
+
+// Tracing leaves few events or none. But once a call is seen to compile, that is all it has done.
+void HostStates::NoteCompile(Thread& thread, const Span& span, const Open& inner) {
+  if (inner.type->stated) {
+    compiles_.Add({.range = span.range,
+                   .function = inner.type->function,
+                   .repeated = inner.type->recompiles});
+    return;
+  }
+  const auto call = std::find_if(thread.open.rbegin(), thread.open.rend(),
+                                 [](const Open& open) { return open.type->compiles_first; });
+  const bool in_call = call != thread.open.rend();
+  const TimeRange so_far{in_call ? call->range.start_ps : span.range.start_ps, span.range.start_ps};
+  if (so_far.duration_ps() >= kShortestFramePs) {
+    BigArray<Stretch>& stretches = thread.stretches;
+    while (!stretches.empty() && stretches.back().range.start_ps >= so_far.start_ps)
+      stretches.Truncate(&stretches.back());
+    if (!stretches.empty())
+      stretches.back().range.end_ps = std::min(stretches.back().range.end_ps, so_far.start_ps);
+    Append(stretches, {so_far, inner.state});
+  }
+  if (in_call) thread.frames = call->frames;
+  if (span.role == Role::kTracing || (span.role == Role::kLowering && !in_call)) return;
+  std::uint32_t own = kNoCompile;
+  std::uint32_t& place = in_call ? call->compile : own;
+  if (place == kNoCompile) place = compiles_.Add({so_far, inner.called});
+  compiles_.Extend(place, span);
+}
+
+void HostStates::NoteWait(Thread& thread, const Span& span, const SpanType& type,
+                          const Open& inner) {
+  if (thread.pool) return;
+  const HostState& state = timeline_.states[inner.state];
+  thread.waits.Add(
+      {span.range, state.awaits_device ? state.function : type.function, *type.awaits});
+  // A compiled call that waits goes on to launch what it was called for.
+  if (state.cause == Cause::kSync && !inner.in_call && type.awaits != Awaited::kCollective)
+    thread.waits.NoteSync(inner.state);
+}
+
+bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType& type,
+                                Open& open) {
+  Role role = span.role;
+  const bool unclear = !type.stated && open.in_runtime;
+  if (role == Role::kUserFrame || role == Role::kLibraryFrame) {
+    const bool in_nothing = open.state == HostTimeline::kUnexplained;
+    if (unclear || (!in_nothing && span.range.duration_ps() < kShortestFramePs)) return false;
+    // A library's function names the time only until one of the user's does.
+    const bool names = thread.user_frames.Enter(type, open.caller) ||
+                       timeline_.states[open.place].function.empty();
+    if (!names || CauseOf(open.state) == Cause::kInput) return true;
+  } else {
+    if (!span.marks && (unclear || thread.pool)) return false;
+    if (!thread.marks_steps && thread.calls_ps + thread.ops == 0 &&
+        timeline_.states[open.place].annotation.empty())
+      thread.spans.push_back({span.range, type.name, thread.number + 1});
+    // An annotation that lasts exactly as long as a step may as well lie inside it.
+    if (span.marks && span.range == open.range) return true;
+    if (span.marks) role = Role::kProgramStep;
+  }
+  open.in_runtime = thread.pool;
+  const bool in_input = CauseOf(open.state) == Cause::kInput;
+  open.state = open.place = StateOf(in_input ? open.state : open.place, role, type.name, type);
+  return true;
+}
+
+bool HostStates::EnterRuntime(Thread& thread, const Span& span, const SpanType& type, Open& open) {
+  const Role role = span.role;
+  const Cause cause = CauseOfRole(role);
+  // A tf.function's call is known by a stat, and goes by the function's own name.
+  const std::string_view function =
+      type.role == role || role == Role::kDispatch ? type.function : type.name;
+  std::string_view label;
+  if (role == Role::kLoader) {
+    // A queue or a loader that the runtime uses for its own ends is no wait for input.
+    if (type.is_frame && open.in_runtime) return false;
+    label = type.name;
+  } else if (role == Role::kCall || role == Role::kDispatch) {
+    // A call inside another may only have been traced.
+    if (open.called.empty() && role == Role::kCall) thread.calls_ps += span.range.duration_ps();
+    if (open.called.empty() && !function.empty()) compiles_.NoteCall(function, span.range.end_ps);
+    if (!function.empty()) open.called = function;
+    open.in_call = true;
+  } else if (cause == Cause::kCompile) {
+    if (!function.empty()) open.called = function;
+    label = open.called;
+  } else if (cause != Cause::kDispatch && role != Role::kTransfer) {
+    label = type.function;
+  }
+  if (role == Role::kStreamWait) timeline_.stream_waits_ps.push_back(span.range.start_ps);
+  const bool launches = role == Role::kLaunch || role == Role::kLostLaunch;
+  if (launches || role == Role::kDispatch || cause == Cause::kTransfer) {
+    if (CauseOf(open.state) != Cause::kSync) thread.waits.NoteLaunch();
+  }
+  const bool computes = (role == Role::kOp || role == Role::kRegion) && !type.communicates;
+  thread.ops += launches || computes ? 1 : 0;
+  thread.forward_ops += computes && !type.backward ? 1 : 0;
+  open.in_runtime = open.in_runtime || role != Role::kLoader || type.opaque;
+  open.sealed = type.stated && type.opaque;
+  const bool says_more = Precision(cause) > Precision(CauseOf(open.state)) ||
+                         (type.from_queue && CauseOf(open.state) == cause);
+  if (role != Role::kInternal && says_more && !(span.marks && span.range == open.range)) {
+    open.state = cause == Cause::kDispatch && IsSmallCall(role)
+                     ? HostTimeline::kDispatch
+                     : StateOf(open.place, role, label, type);
+  }
+  return true;
+}
+
+void HostStates::Enter(Thread& thread, const Span& span, const SpanType& type) {
+  // These steps' events do not nest with the others.
+  if (span.role == Role::kProfilerStep || span.role == Role::kProgramStep ||
+      span.role == Role::kOther) {
+    if (span.marks) Mark(thread, span, type, {});
+    return;
+  }
+  const bool sealed = !thread.open.empty() && thread.open.back().sealed &&
+                      span.range.start_ps < thread.open.back().range.end_ps;
+  if (!sealed) Flush(thread, span.range.start_ps);
+  Open open = thread.open.empty() ? Open() : thread.open.back();
+  if (span.frames != 0 && CauseOf(open.state) != Cause::kCompile) thread.frames += span.frames;
+  if (span.marks) Mark(thread, span, type, open);
+  const Cause cause = CauseOfRole(span.role);
+  if (sealed || !(cause == Cause::kHost ? EnterUsersCode(thread, span, type, open)
+                                        : EnterRuntime(thread, span, type, open)))
+    return;
+  open.range = span.range;
+  open.type = &type;
+  open.compile = kNoCompile;
+  open.frames = thread.frames;
+  if (type.spans_step) open.step_range = span.range;
+  if (cause == Cause::kCompile) NoteCompile(thread, span, open);
+  if (type.awaits) NoteWait(thread, span, type, open);
+  thread.open.emplace_back() = open;
+}
+
+std::uint32_t HostStates::AddThread(bool pool) {
+  return threads_.emplace_back(Thread{static_cast<std::uint32_t>(threads_.size()), pool}).number;
+}
+
+[[gnu::flatten]] void HostStates::Add(std::uint32_t thread, std::span<const SpanType> types,
+                                      std::span<const Span> spans) {
+  Thread& own = threads_[thread];
+  for (Span span : spans) {
+    if (span.edge != Span::Edge::kNone) [[unlikely]] {
+      span.range = own.waits.Whole(span);
+      span.range.start_ps = std::max(span.range.start_ps, own.flushed_ps);
+    }
+    Enter(own, span, types[span.type]);
+  }
+}
+
+std::vector<HostStates::Thread*> HostStates::Drivers() {
+  // A loader's thread may call a small function for each batch, and one that pins the batches calls
+  // a few operators. They mark no steps, and do far less of either than the loop.
+  constexpr int kTimesLessInCalls = 4;
+  constexpr int kTimesFewerOps = 10;
+  std::vector<Thread*> threads;
+  std::int64_t most_ops = 0;
+  for (Thread& thread : threads_) {
+    if (!thread.pool) threads.push_back(&thread);
+    most_ops = std::max(most_ops, thread.ops);
+  }
+  std::ranges::stable_sort(threads, {}, [](const Thread* thread) {
+    return std::tuple(!thread->marks_steps, -thread->calls_ps, -thread->forward_ops);
+  });
+  if (threads.empty()) return threads;
+  const Thread& main = *threads.front();
+  std::erase_if(threads, [&](const Thread* thread) {
+    if (thread->marks_steps) return false;
+    if (most_ops > 0) return thread->ops == 0 || thread->ops < most_ops / kTimesFewerOps;
+    return (main.marks_steps && thread->calls_ps == 0) ||
+           thread->calls_ps < main.calls_ps / kTimesLessInCalls;
+  });
+  return threads;
+}
+
+// From the one that says most of why the devices wait.
+std::vector<BigArray<Stretch>> HostStates::Layers() {
+  std::vector<BigArray<Stretch>> layers;
+  const auto add = [&](Thread& thread, auto keeps) {
+    BigArray<Stretch>& layer = layers.emplace_back();
+    for (const Stretch& each : thread.stretches) {
+      if (keeps(each.state, CauseOf(each.state))) layer.push_back(each);
+    }
+  };
+  const std::vector<Thread*> drivers = Drivers();
+  // TensorFlow waits for input on a pool thread, while the program's own thread is inside its call.
+  // CUDA's tracer has a line of its own for the loading of modules.
+  for (Thread& thread : threads_) {
+    if (std::ranges::count(drivers, &thread) > 0) continue;
+    add(thread, [&](std::uint32_t, Cause cause) {
+      return cause == Cause::kModuleLoading || (thread.pool && cause == Cause::kInput);
+    });
+  }
+  for (Thread* thread : drivers) {
+    if (thread->frames > frames_ && !thread->stretches.empty()) {
+      frames_ = thread->frames;
+      running_ps_ = thread->stretches.back().range.end_ps - thread->stretches[0].range.start_ps;
+    }
+    thread->spans.clear();
+    timeline_.waits.Append(thread->waits.list());
+  }
+  // While autograd's thread works, the loop's own only waits in the code that called backward().
+  std::vector<Thread*> order = drivers;
+  const auto helps = [&](const Thread* each) { return each != drivers[0] && each->ops > 0; };
+  if (std::ranges::stable_partition(order, helps).begin() != order.begin())
+    add(*drivers[0], [](std::uint32_t, Cause cause) { return cause != Cause::kHost; });
+  for (Thread* thread : order) layers.push_back(std::exchange(thread->stretches, {}));
+  // What other threads do for themselves holds no device up, but what they do for one does.
+  for (Thread& thread : threads_) {
+    add(thread, [&](std::uint32_t state, Cause cause) {
+      return cause == Cause::kCompile || (thread.ops == 0 && state != HostTimeline::kDispatch &&
+                                          (cause == Cause::kDispatch || cause == Cause::kTransfer));
+    });
+  }
+  std::erase_if(layers, [](const BigArray<Stretch>& layer) { return layer.empty(); });
+  return layers;
+}
+
+void HostStates::Finish() {
+  for (Thread& thread : threads_) Flush(thread, kFarthestPs);
+  timeline_.compiles = compiles_.Join();
+  std::vector<BigArray<Stretch>> layers = Layers();
+  for (const Thread& thread : threads_) timeline_.worker_spans.Append(thread.spans);
+  threads_.clear();
+  timeline_.stretches = Overlay(layers);
+  for (const Compile& compile : timeline_.compiles) running_ps_ -= compile.range.duration_ps();
+  SortByRangeStart(timeline_.worker_spans);
+  SortByRangeStart(timeline_.markers);
+  SortByRangeStart(timeline_.waits);
+  std::ranges::sort(timeline_.stream_waits_ps);
+}
+
+void HostStates::Report() const {
+  // The tracer takes about this long for a call. Beyond a twentieth of the time, that matters.
+  constexpr std::int64_t kFramePs = kPsPerUs;
+  constexpr int kPartsOfTime = 20;
+  // Fewer cost under a millisecond in all.
+  constexpr int kFewestFrames = 200;
+  if (frames_ < kFewestFrames || running_ps_ <= 0 ||
+      frames_ * kFramePs < running_ps_ / kPartsOfTime)
+    return;
+  activity_.findings.Info(
+      "python_tracer_overhead",
+      fmt::format("{}: the Python tracer recorded {} calls in {}, which slows the host, so waits "
+                  "for it are longer than without a profiler; capture with python_tracer_level=0 "
+                  "for true times",
+                  activity_.host_name, FormatCount(frames_), FormatPs(running_ps_)));
+}
+
+}  // namespace xplainer::trackers
