@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 
 #include "base/strings.h"
 #include "base/text_map.h"
@@ -19,12 +18,10 @@ Facts FactsOfFramework(activity::Framework framework) {
 
 // Whether most kernels share their launch with others.
 bool ReplaysGraphs(const activity::Device& device) {
-  constexpr std::size_t kMostSampled = 1 << 16;  // More than most steps have.
-  const std::size_t count = std::min(device.ops.size(), kMostSampled);
-  const std::span sample(device.ops.begin() + (device.ops.size() - count) / 2, count);
+  const auto sample = SampleOf(device.ops);
   const auto shared = std::ranges::count_if(
       sample, [](const activity::Interval& op) { return op.shares_launch != 0; });
-  return 2 * static_cast<std::size_t>(shared) > count;
+  return 2 * static_cast<std::size_t>(shared) > sample.size();
 }
 
 void CountRuns(const activity::Device& device, JobFacts& facts) {
@@ -98,6 +95,7 @@ std::string DescribeFacts(Facts facts) {
       {kGraphs, "if graphs launch most kernels"},
       {kSavesCheckpoint, "for a checkpoint"},
       {kLaunchesWork, "for code that launches the devices' work"},
+      {kOptimizer, "for the optimizer's step"},
       {kSlowLaunches, "if a launch takes over 1 ms"},
       {kReduces, "for a reduction"},
   });

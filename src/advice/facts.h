@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 
 #include "activity/activity.h"
@@ -26,6 +28,7 @@ enum Fact : std::uint16_t {
   kLaunchesWork = 1 << 9,
   kSlowLaunches = 1 << 10,
   kReduces = 1 << 11,
+  kOptimizer = 1 << 12,
 };
 using Facts = unsigned;
 
@@ -67,6 +70,14 @@ struct JobFacts {
   double PerStep(double count) const { return device_steps > 0 ? count / device_steps : 0; }
   void Add(const JobFacts& other);
 };
+
+// The middle of a long list tells a fact as well as all of it.
+template <class T>
+std::span<const T> SampleOf(const BigArray<T>& list) {
+  constexpr std::size_t kMostSampled = 1 << 16;  // More events than most steps have.
+  const std::size_t count = std::min(list.size(), kMostSampled);
+  return {list.begin() + (list.size() - count) / 2, count};
+}
 
 // One host's. `activity` must have its timeline.
 JobFacts FindFacts(const activity::Activity& activity, std::size_t steps);

@@ -1,7 +1,6 @@
 #include "advice/topics.h"
 
 #include <algorithm>
-#include <set>
 
 #include "advice/rule.h"
 #include "base/parallel.h"
@@ -72,16 +71,35 @@ Topic IdleTopic(Cause cause, std::string_view name) {
   return {.cause = cause, .subject = std::string(cause == Cause::kHost ? name : "")};
 }
 
-std::vector<std::uint32_t> TopicsOfStates(const activity::HostTimeline& host, JobTopics& topics) {
-  std::set<std::string_view> launchers;
-  for (const activity::HostState& state : host.states) {
-    if (state.cause == Cause::kDispatch) launchers.insert(steps::NameOf(state));
+// By state, whether most of its time is in short pauses between calls that it makes to the runtime.
+std::vector<bool> DrivesDevices(const activity::HostTimeline& host) {
+  // A longer pause is work of its own, which could be done elsewhere.
+  constexpr std::int64_t kLongestPausePs = kPsPerMs;
+  const auto stretches = SampleOf(host.stretches);
+  std::vector<bool> calls(host.states.size());
+  std::vector<Sum> short_minus_long_ps(host.states.size());
+  for (std::size_t i = 0; i < stretches.size(); ++i) {
+    const auto& [range, state] = stretches[i];
+    const std::int64_t ps = range.duration_ps();
+    short_minus_long_ps[state] += ps <= kLongestPausePs ? ps : -ps;
+    if (i >= 2 && stretches[i - 2].state == state &&
+        host.states[stretches[i - 1].state].cause == Cause::kDispatch &&
+        stretches[i - 1].range == TimeRange{stretches[i - 2].range.end_ps, range.start_ps})
+      calls[state] = true;
   }
+  for (std::size_t i = 0; i < calls.size(); ++i) calls[i] = calls[i] && short_minus_long_ps[i] > 0;
+  return calls;
+}
+
+std::vector<std::uint32_t> TopicsOfStates(const activity::HostTimeline& host, JobTopics& topics) {
+  const std::vector<bool> drives = DrivesDevices(host);
   std::vector<std::uint32_t> of_state;
   of_state.reserve(host.states.size());
   for (const activity::HostState& state : host.states) {
     Topic topic = IdleTopic(state.cause, steps::NameOf(state));
-    if (launchers.contains(topic.subject)) topic.facts = kLaunchesWork;
+    if (drives[of_state.size()]) topic.facts |= kLaunchesWork;
+    if (!host.optimizer_calls.empty() && topic.subject == host.optimizer_calls[0].name)
+      topic.facts |= kOptimizer;
     of_state.push_back(topics.Add(topic));
   }
   return of_state;

@@ -331,3 +331,20 @@ def test_a_checkpoint_is_not_guessed_from_part_of_a_name(tmp_path, frame, saves)
         finish(trace, start, 8005)
 
     assert ("async_save" in action(torch_steps(tmp_path, body), "host_bound")) == saves
+
+
+@pytest.mark.parametrize(
+    ("name", "pause_us", "remedy"),
+    [
+        ("forward", 400, "compile it"),
+        ("Optimizer.step#SGD.step", 400, "fused=True"),
+        ("log_metrics", 9000, "off the loop's thread"),
+    ],
+)
+def test_code_that_drives_the_devices_stays_on_the_loops_thread(tmp_path, name, pause_us, remedy):
+    def body(trace, start):
+        trace.annotate(name, start + 1, STEP_US - 2)
+        for at in range(start + 300, start + STEP_US - 100, pause_us):
+            trace.run("aten::mm", at, at + 10, 60, kernel=GEMM)
+
+    assert remedy in action(torch_steps(tmp_path, body), "host_bound")

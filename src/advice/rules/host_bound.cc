@@ -32,6 +32,8 @@ constinit const Rule kHostBound = {
                  {kLaunchesWork,
                   "this code also launches the devices' work, so make it do less between its "
                   "launches, or compile it"},
+                 {kPyTorch | kOptimizer,
+                  "give the optimizer fused=True or foreach=True, or compile its step"},
                  {kSavesCheckpoint, "write it in the background, or less often"},
                  {kJax | kSavesCheckpoint, "save with Orbax's AsyncCheckpointer, or less often"},
                  {kPyTorch | kSavesCheckpoint,
