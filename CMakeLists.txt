@@ -45,7 +45,7 @@ else()
   # A layer uses only those before it. docs/architecture.md gives each one's job.
   foreach(layer IN ITEMS base wire table message hardware hlo stats topology
                          kernels profile import job
-                         activity trackers producers steps simulation
+                         activity trackers producers steps merge simulation
                          advice analysis diff fleet
                          bench replay export commands rpc run serve cli)
     add_subdirectory(src/${layer})

@@ -72,6 +72,9 @@ enum class Framework : std::uint8_t { kUnknown, kJax, kPyTorch, kTensorFlow };
 struct Activity {
   std::unique_ptr<const Recording> recording;
   std::string host_name;
+  // Its rank in the job, and the name of its machine, where the profile states them.
+  std::optional<std::int64_t> rank;
+  std::string machine;
   Framework framework = Framework::kUnknown;
   Programs programs;
   StringPool strings;

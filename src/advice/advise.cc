@@ -84,6 +84,7 @@ std::optional<double> Predictor::SavingPs(const simulation::Change& change) cons
 }
 
 std::vector<Advice> Advise(const JobTopics& topics, const JobFacts& facts, bool has_steps,
+                           const std::optional<merge::Straggler>& straggler,
                            const Predictor& predictor) {
   std::vector<Advice> all;
   if (topics.period_ps() <= 0) return all;
@@ -92,7 +93,7 @@ std::vector<Advice> Advise(const JobTopics& topics, const JobFacts& facts, bool 
     std::optional<Advice> advice = AdviceOn(topics.all()[i], job, topics.period_ps());
     if (advice && Predict(topics, i, predictor, *advice)) all.push_back(*std::move(advice));
   }
-  AddStraggler(topics, predictor, all);
+  if (straggler) AddStraggler(*straggler, topics, predictor, all);
   std::ranges::sort(all, {}, [](const Advice& each) {
     return std::tuple(-each.predicted_ps.value_or(each.removable_ps), each.code, each.name);
   });

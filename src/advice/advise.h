@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "advice/topics.h"
+#include "merge/stragglers.h"
 #include "simulation/simulator.h"
 
 namespace xplainer::advice {
@@ -32,7 +33,6 @@ class Predictor {
   std::optional<double> SavingPs(const simulation::Change& change) const;
   // Some of its dependencies were not recorded.
   bool guessed() const { return guessed_; }
-  const simulation::Simulator& simulator() const { return simulator_; }
 
  private:
   const simulation::Simulator& simulator_;
@@ -42,6 +42,7 @@ class Predictor {
 
 // The largest gain comes first.
 std::vector<Advice> Advise(const JobTopics& topics, const JobFacts& facts, bool has_steps,
+                           const std::optional<merge::Straggler>& straggler,
                            const Predictor& predictor);
 
 }  // namespace xplainer::advice

@@ -6,6 +6,7 @@
 #include "advice/advise.h"
 #include "advice/rule.h"
 #include "analysis/steps.h"
+#include "steps/budget.h"
 #include "steps/idle_causes.h"
 #include "table/columns.h"
 
@@ -30,64 +31,75 @@ Table TableOf(const std::vector<advice::Advice>& all, double period_ps) {
 }  // namespace
 
 Advisor::Advisor(Capture& capture)
-    : capture_(capture),
-      steps_(
-          capture,
-          [this](const activity::Activity& activity, const activity::Site& site) {
-            return BudgetRow{
-                .name = std::string(GroupOf(Grouping::kScope, activity.ops[site.op], site).name),
-                .topic = topic_of_site_[static_cast<std::size_t>(&site - activity.sites.data())]};
-          }),
-      graph_(capture, kMostSimulatedOps) {}
+    : capture_(capture), merge_(capture.findings()), graph_(capture, kMostSimulatedOps) {}
 
-void Advisor::AddWholeCapture(const activity::Activity& activity,
-                              std::span<const std::uint32_t> of_state) {
-  whole_capture_ps_.resize(topics_.all().size());
+void Advisor::MeasureWholeCapture(const activity::Activity& activity, TimeRange time,
+                                  Host& host) const {
+  const advice::HostTopics& topics = host.topics;
+  host.whole_capture_ps.resize(topics.topics.size());
   for (const activity::Device& device : activity.devices) {
-    const TimeRange window = capture_.selection().WindowOf(device);
+    const TimeRange window = capture_.selection().WindowOf(device, time);
     if (device.auxiliary || window.duration_ps() == 0 || !device.has_ops()) continue;
-    ++whole_devices_;
+    ++host.whole_devices;
     steps::SplitSteps(activity,
                       {std::array{&device},
                        std::array{window.start_ps, window.end_ps},
-                       {topic_of_site_, of_state, whole_capture_ps_.size()}},
+                       {topics.of_site, topics.of_state, topics.topics.size()}},
                       [&](std::size_t, std::span<const Part> parts) {
-                        for (const Part& part : parts) whole_capture_ps_[part.row] += part.ps;
+                        for (const Part& part : parts) host.whole_capture_ps[part.row] += part.ps;
                       });
   }
 }
 
-void Advisor::Add(const activity::Activity& activity) {
-  advice::HostTopics own = advice::FindTopics(activity);
-  const std::vector<std::uint32_t> numbers = topics_.Add(own.topics);
-  for (std::uint32_t& topic : own.of_site) topic = numbers[topic];
-  for (std::uint32_t& topic : own.of_state) topic = numbers[topic];
-  topic_of_site_ = std::move(own.of_site);
-  const steps::HostSteps host = steps_.Add(activity);
-  facts_.Add(advice::FindFacts(activity, host.steps.size()));
-  if (host.steps.empty()) return AddWholeCapture(activity, own.of_state);
+Advisor::Host Advisor::Measure(const activity::Activity& activity, TimeRange time) const {
+  Host host{.topics = advice::FindTopics(activity), .steps = capture_.StepsOf(activity)};
+  host.facts = advice::FindFacts(activity, host.steps.steps.size());
+  const auto row_of = [&](std::uint32_t number) {
+    const activity::Site& site = activity.sites[number];
+    return BudgetRow{.name = GroupOf(Grouping::kScope, activity.ops[site.op], site).name,
+                     .topic = host.topics.of_site[number]};
+  };
+  host.result = MeasureHost(capture_, activity, host.steps,
+                            {time, row_of, {}, merge::HostQuestion::Work::kOfPeers});
+  if (host.steps.steps.empty()) MeasureWholeCapture(activity, time, host);
+  return host;
+}
+
+void Advisor::Add(const activity::Activity& activity, Host host) {
+  const std::vector<std::uint32_t> numbers = topics_.Add(host.topics.topics);
+  facts_.Add(host.facts);
+  host.result.rows.RenumberTopics(numbers);
+  AddHost(std::move(host.result), host.steps, merge_);
+  whole_devices_ += host.whole_devices;
+  whole_capture_ps_.resize(topics_.all().size());
+  for (std::size_t i = 0; i < host.whole_capture_ps.size(); ++i)
+    whole_capture_ps_[numbers[i]] += host.whole_capture_ps[i];
 
   std::size_t ops = 0;
-  for (const steps::DeviceSteps& device : host.devices) ops += device.device->ops.size();
-  simulates_ = simulates_ &&
-               ops * capture_.job().hosts().size() <= kLargestSimulatedStep * host.steps.size();
+  for (const steps::DeviceSteps& device : host.steps.devices) ops += device.device->ops.size();
+  simulates_ = simulates_ && ops * capture_.job().hosts().size() <=
+                                 kLargestSimulatedStep * host.steps.steps.size();
   if (!simulates_) return;
+  HashMap<std::uint32_t, std::uint32_t> fine_work;
   const auto of_site = [&](std::uint32_t number) {
+    if (const std::uint32_t topic = host.topics.of_site[number]; topic != 0) return numbers[topic];
+    // A straggler may be late in work that is fine, which is evened out row by row.
     const activity::Site& site = activity.sites[number];
-    std::uint32_t& topic = topic_of_site_[number];
-    // A straggler may be late in work that is fine, which then needs a name.
-    const std::string_view row = GroupOf(Grouping::kScope, activity.ops[site.op], site).name;
-    if (topic == 0) topic = topics_.Add(advice::Topic{.subject = std::string(row)});
-    return topic;
+    const auto [entry, added] = fine_work.try_emplace(number);
+    if (added) {
+      entry.value() = topics_.Add(advice::Topic{
+          .subject = std::string(GroupOf(Grouping::kScope, activity.ops[site.op], site).name)});
+    }
+    return entry->second;
   };
   const auto of_state = [&](const activity::HostState& state) {
     return topics_.OfIdleTime(state.cause, steps::NameOf(state));
   };
-  graph_.Add(activity, host, {of_site, of_state});
+  graph_.Add(activity, host.steps, {of_site, of_state});
 }
 
 Advisor::Result Advisor::Finish() {
-  auto job = std::make_shared<const JobSteps>(steps_.Finish([&](const BudgetRow& row, double ps) {
+  auto job = std::make_shared<const JobSteps>(merge_.Finish([&](const BudgetRow& row, double ps) {
     topics_.AddTime(row.kind == "idle" ? topics_.OfIdleTime(row.cause, row.name) : row.topic,
                     row.name, ps);
   }));
@@ -100,7 +112,7 @@ Advisor::Result Advisor::Finish() {
   const advice::Predictor predictor(simulator, graph_.guesses(), topics_.period_ps());
   std::vector<advice::Advice> all;
   if (!(has_steps ? capture_.LacksStepData() : capture_.LacksDeviceData()))
-    all = Advise(topics_, facts_, has_steps, predictor);
+    all = Advise(topics_, facts_, has_steps, job->straggler, predictor);
   return {std::move(job), TableOf(all, topics_.period_ps())};
 }
 

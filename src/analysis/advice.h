@@ -11,8 +11,18 @@ class Advisor {
  public:
   explicit Advisor(Capture& capture);
 
-  // `activity` must have its whole timeline.
-  void Add(const activity::Activity& activity);
+  struct Host {
+    advice::HostTopics topics;
+    advice::JobFacts facts;
+    steps::HostSteps steps;
+    merge::HostResult result;
+    // Without steps, the devices' whole windows stand in for one. This is by topic, over them all.
+    std::vector<double> whole_capture_ps;
+    double whole_devices = 0;
+  };
+  // Hosts may be measured side by side. `activity` must have its whole timeline.
+  Host Measure(const activity::Activity& activity, TimeRange time) const;
+  void Add(const activity::Activity& activity, Host host);
 
   struct Result {
     std::shared_ptr<const JobSteps> job;  // With its budget by scope.
@@ -22,14 +32,12 @@ class Advisor {
   Result Finish();
 
  private:
-  // Without steps, the devices' whole windows stand in for one.
-  void AddWholeCapture(const activity::Activity& activity, std::span<const std::uint32_t> of_state);
+  void MeasureWholeCapture(const activity::Activity& activity, TimeRange time, Host& host) const;
 
   Capture& capture_;
   advice::JobTopics topics_;
   advice::JobFacts facts_;
-  std::vector<std::uint32_t> topic_of_site_;  // Of the current host.
-  StepCollector steps_;
+  merge::JobMerge merge_;
   JobGraph graph_;
   bool simulates_ = true;
   std::vector<double> whole_capture_ps_;  // By topic, over all devices.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "activity/optimizer_ops.h"
@@ -35,6 +36,21 @@ std::size_t CountReadTogether(std::span<const profile::Job::Host> hosts) {
   return count;
 }
 
+// HLO is decoded when a question first needs it.
+template <class Work>
+void NamingDamagedHlo(const profile::Job::Host& host, const Work& work) try {
+  work();
+} catch (const wire::Malformed& error) {
+  throw InputError(
+      fmt::format("{}: its embedded HLO is damaged ({}); `ops` and `events` still read it",
+                  host.file.path, error.what()));
+}
+
+// A filter chooses by recorded times, which every command can know.
+TimeRange ChosenTimeOf(const activity::Activity& activity, const Selection& selection) {
+  return Shifted(selection.TimeOn(activity.host_name), activity.device_shift_ps);
+}
+
 }  // namespace
 
 TimeRange Shifted(TimeRange range, std::int64_t ps) {
@@ -49,13 +65,35 @@ TimeRange Selection::TimeOn(std::string_view host) const {
   return steps == step_times.end() ? time : time.Clip(steps->second);
 }
 
-TimeRange Selection::WindowOf(const activity::Device& device) const {
-  return step_times.empty() ? time.Clip(device.window) : time;
+TimeRange Selection::WindowOf(const activity::Device& device, TimeRange host_time) const {
+  return step_times.empty() ? host_time.Clip(device.window) : host_time;
 }
 
 Capture::Capture(profile::Job job, Selection selection)
     : job_(std::move(job)), selection_(std::move(selection)) {
   findings_.Add(job_.findings().list());
+  for (const profile::Job::Host* host : HostsInOrder()) {
+    places_.try_emplace(host->name,
+                        merge::HostPlace{.name = host->name,
+                                         .order = std::ssize(places_),
+                                         .hosts = std::ssize(job_.hosts()),
+                                         .wall_clock = host->capture_start_ns.has_value(),
+                                         .filtered = !selection_.devices.choices.empty()});
+  }
+}
+
+std::vector<const profile::Job::Host*> Capture::HostsInOrder() const {
+  std::vector<std::pair<std::string, const profile::Job::Host*>> labels;
+  for (const profile::Job::Host& host : job_.hosts())
+    labels.emplace_back(host.own_name.file_stem.value_or(host.own_name.name) + " " + host.name,
+                        &host);
+  std::ranges::stable_sort(labels, [](const auto& a, const auto& b) {
+    return strverscmp(a.first.c_str(), b.first.c_str()) < 0;
+  });
+  std::vector<const profile::Job::Host*> hosts;
+  hosts.reserve(labels.size());
+  for (const auto& [label, host] : labels) hosts.push_back(host);
+  return hosts;
 }
 
 void Capture::ChooseSteps(std::map<std::string, TimeRange, std::less<>> step_times) {
@@ -141,12 +179,14 @@ struct Capture::Turn {
   std::shared_ptr<const HostReading> reading;
   // Other questions may have it too.
   bool shared = false;
+  std::function<void()> fold;
   // Thrown only when the host's turn comes, so that it does not depend on the threads.
   std::exception_ptr failure;
 };
 
 std::vector<Capture::Turn> Capture::ReadHosts(std::span<const profile::Job::Host> hosts,
-                                              activity::Detail detail, Clipping clipping) const {
+                                              activity::Detail detail, Clipping clipping,
+                                              const HostTask& task) const {
   std::vector<Turn> turns(hosts.size());
   // A memo is locked only outside tasks: a thread that holds one may take up any task.
   for (std::size_t i = 0; i < hosts.size(); ++i) turns[i].reading = RecallReading(job_, hosts[i]);
@@ -159,6 +199,15 @@ std::vector<Capture::Turn> Capture::ReadHosts(std::span<const profile::Job::Host
     if (turn.shared && turn.reading && turn.reading->detail >= detail) return;
     try {
       turn.reading = ReadHost(job_, hosts[i], options, turn.reading.get());
+      if (turn.shared) return;
+      NamingDamagedHlo(hosts[i], [&] {
+        activity::Activity& activity = *turn.reading->activity;
+        if (selection_.finds_optimizer) FindOptimizerOps(activity);
+        if (!selection_.scopes.whole()) {
+          for (activity::Op& op : activity.ops) op.scope = selection_.scopes.Apply(op.scope);
+        }
+        turn.fold = task(activity, ChosenTimeOf(activity, selection_));
+      });
     } catch (...) {
       turn.failure = std::current_exception();
     }
@@ -177,43 +226,45 @@ std::shared_ptr<activity::Activity> Capture::ActivityOf(const profile::Job::Host
   return reading->activity;
 }
 
-void Capture::Visit(const profile::Job::Host& host, activity::Activity& activity,
-                    const std::function<void(activity::Activity&)>& visit) try {
+void Capture::RunHosts(activity::Detail detail, Clipping clipping, const HostTask& task) {
+  job_.CheckUnchanged();
   const TimeRange all_time = selection_.time;
-  // A filter chooses by recorded times, which every command can know.
-  selection_.time = Shifted(selection_.TimeOn(host.name), activity.device_shift_ps);
-  if (selection_.finds_optimizer) FindOptimizerOps(activity);
-  if (!selection_.scopes.whole()) {
-    for (activity::Op& op : activity.ops) op.scope = selection_.scopes.Apply(op.scope);
+  for (std::span<const profile::Job::Host> left = job_.hosts(); !left.empty();) {
+    for (Turn& each : ReadHosts(left.first(CountReadTogether(left)), detail, clipping, task)) {
+      Turn turn = std::move(each);
+      if (turn.failure) std::rethrow_exception(turn.failure);
+      const profile::Job::Host& host = left.front();
+      left = left.subspan(1);
+      // Questions may load more of its HLO, so they take turns.
+      std::unique_lock<std::mutex> lock;
+      if (turn.shared) lock = std::unique_lock(host.memo->mutex);
+      shared_ = turn.shared ? turn.reading : nullptr;
+      NoteReading(*turn.reading, detail);
+      activity::Activity& activity = *turn.reading->activity;
+      selection_.time = ChosenTimeOf(activity, selection_);
+      NamingDamagedHlo(host,
+                       [&] { (turn.shared ? task(activity, selection_.time) : turn.fold)(); });
+      selection_.time = all_time;
+    }
   }
-  visit(activity);
-  selection_.time = all_time;
-} catch (const wire::Malformed& error) {
-  throw InputError(
-      fmt::format("{}: its embedded HLO is damaged ({}); `ops` and `events` still read it",
-                  host.file.path, error.what()));
+  job_.CheckUnchanged();
+  CheckHostsTogether("devices");
 }
 
 void Capture::ForEachHost(activity::Detail detail,
                           const std::function<void(activity::Activity&)>& visit,
                           Clipping clipping) {
-  job_.CheckUnchanged();
-  for (std::span<const profile::Job::Host> left = job_.hosts(); !left.empty();) {
-    for (Turn& turn : ReadHosts(left.first(CountReadTogether(left)), detail, clipping)) {
-      if (turn.failure) std::rethrow_exception(turn.failure);
-      const profile::Job::Host& host = left.front();
-      left = left.subspan(1);
-      const std::shared_ptr<const HostReading> reading = std::move(turn.reading);
-      // Questions may load more of its HLO, so they take turns.
-      std::unique_lock<std::mutex> lock;
-      if (turn.shared) lock = std::unique_lock(host.memo->mutex);
-      shared_ = turn.shared ? reading : nullptr;
-      NoteReading(*reading, detail);
-      Visit(host, *reading->activity, visit);
-    }
-  }
-  job_.CheckUnchanged();
-  CheckHostsTogether("devices");
+  RunHosts(detail, clipping,
+           [&](activity::Activity& activity, TimeRange) { return [&] { visit(activity); }; });
+}
+
+merge::HostPlace Capture::PlaceOf(const activity::Activity& activity) const {
+  merge::HostPlace place = places_.at(activity.host_name);
+  place.rank = activity.rank;
+  // Times that were moved, or that count from the capture's own start, are not the machine's.
+  if (activity.device_shift_ps == 0 && (place.wall_clock || activity.events_range.start_ps > 0))
+    place.machine = activity.machine;
+  return place;
 }
 
 steps::HostSteps Capture::StepsOf(const activity::Activity& activity) const {

@@ -13,6 +13,7 @@
 #include "base/findings.h"
 #include "base/pattern.h"
 #include "job/job.h"
+#include "merge/host_place.h"
 #include "profile/scan.h"
 #include "steps/host_steps.h"
 #include "xplainer/report.h"
@@ -34,7 +35,8 @@ struct Selection {
 
   TimeRange TimeOn(std::string_view host) const;
   // The time that is split into a device's work and its idle time.
-  TimeRange WindowOf(const activity::Device& device) const;
+  TimeRange WindowOf(const activity::Device& device) const { return WindowOf(device, time); }
+  TimeRange WindowOf(const activity::Device& device, TimeRange host_time) const;
 };
 
 // An open end stays open.
@@ -65,13 +67,25 @@ class Capture {
   // The same, but for losses that spoil only their own steps, which are not counted.
   bool LacksStepData() const;
 
-  // Hosts are read side by side, and visited in order. The activity lives only during the call, in
-  // which selection().time is that host's.
+  // Reads hosts side by side, each as a task of its own that ends with map(activity, the host's
+  // chosen time). Then fold(activity, result) takes them in order, with that time in selection().
+  // `map` must change nothing that other hosts use. The activity lives until its fold returns.
+  template <class Map, class Fold>
+  void MapHosts(activity::Detail detail, Clipping clipping, const Map& map, const Fold& fold) {
+    RunHosts(detail, clipping, [&](activity::Activity& activity, TimeRange time) {
+      auto result = std::make_shared<decltype(map(activity, time))>(map(activity, time));
+      return [&, result] { fold(activity, std::move(*result)); };
+    });
+  }
+  // For a question that has only a fold.
   void ForEachHost(activity::Detail detail, const std::function<void(activity::Activity&)>& visit,
                    Clipping clipping = Clipping::kClipped);
 
-  // Those of the host that ForEachHost is visiting.
+  // These two are for a host that is being mapped or folded.
   steps::HostSteps StepsOf(const activity::Activity& activity) const;
+  merge::HostPlace PlaceOf(const activity::Activity& activity) const;
+  // By name, with "w-2" before "w-10", in whatever order the shell gave them.
+  std::vector<const profile::Job::Host*> HostsInOrder() const;
 
   // One of the job's hosts, for a caller that must keep it.
   std::shared_ptr<activity::Activity> ActivityOf(const profile::Job::Host& host,
@@ -108,12 +122,13 @@ class Capture {
   std::vector<Finding> SortedFindings() const;
   // Whether the model of a whole host serves this selection as it is.
   bool TakesWholeModel() const;
-  // Reads these hosts at once, unless their memos have them.
+  // Maps a host, and gives its fold.
+  using HostTask = std::function<std::function<void()>(activity::Activity&, TimeRange)>;
   struct Turn;
+  void RunHosts(activity::Detail detail, Clipping clipping, const HostTask& task);
+  // Reads these hosts at once, unless their memos have them, and maps those that are not shared.
   std::vector<Turn> ReadHosts(std::span<const profile::Job::Host> hosts, activity::Detail detail,
-                              Clipping clipping) const;
-  void Visit(const profile::Job::Host& host, activity::Activity& activity,
-             const std::function<void(activity::Activity&)>& visit);
+                              Clipping clipping, const HostTask& task) const;
   void NoteHost(const profile::Space& space);
   void NoteReading(const HostReading& reading, activity::Detail detail);
   // `lister` is the command that lists what --device can choose.
@@ -121,6 +136,7 @@ class Capture {
 
   profile::Job job_;
   Selection selection_;
+  std::map<std::string, merge::HostPlace> places_;
   Findings findings_;
   // The reading that is being visited, if other questions may have it too.
   std::weak_ptr<const HostReading> shared_;

@@ -12,13 +12,6 @@ namespace {
 
 using namespace column;
 
-struct DeviceTimes {
-  // By activity::Kind.
-  std::array<std::int64_t, 3> busy_ps{};
-  std::int64_t idle_ps = 0;
-  std::int64_t lost_ps = 0;
-};
-
 DeviceTimes TimesIn(const activity::Device& device, TimeRange window) {
   DeviceTimes times;
   auto lost = std::ranges::upper_bound(device.dropped, window.start_ps, {}, &TimeRange::end_ps);
@@ -44,7 +37,7 @@ DeviceTimes TimesOf(const activity::Device& device, TimeRange window) {
   const std::vector<TimeRange> pieces = steps::PiecesOf(std::array{&device}, window);
   std::vector<DeviceTimes> by_piece(pieces.size());
   ParallelFor(pieces.size(), [&](std::size_t i) { by_piece[i] = TimesIn(device, pieces[i]); });
-  DeviceTimes sum;
+  DeviceTimes sum{.window = window, .lost_any = !device.dropped.empty()};
   for (const DeviceTimes& times : by_piece) {
     std::ranges::transform(sum.busy_ps, times.busy_ps, sum.busy_ps.begin(), std::plus());
     sum.idle_ps += times.idle_ps;
@@ -55,43 +48,51 @@ DeviceTimes TimesOf(const activity::Device& device, TimeRange window) {
 
 }  // namespace
 
-DeviceCollector::DeviceCollector(const Capture& capture)
-    : capture_(capture),
-      table_("devices",
+std::vector<DeviceTimes> MeasureDevices(const activity::Activity& activity,
+                                        const Selection& selection, TimeRange time) {
+  std::vector<DeviceTimes> times(activity.devices.size());
+  ParallelFor(times.size(), [&](std::size_t i) {
+    const activity::Device& device = activity.devices[i];
+    const TimeRange window = selection.WindowOf(device, time);
+    if (device.has_ops() && window.start_ps <= window.end_ps) times[i] = TimesOf(device, window);
+    times[i].name = device.name;
+  });
+  std::erase_if(times,
+                [&](const DeviceTimes& each) { return !selection.match.Matches(each.name); });
+  return times;
+}
+
+DeviceCollector::DeviceCollector()
+    : table_("devices",
              {Text("host"), Text("device"), Ps("window_ps"), Ps("busy_ps"), Ps("compute_ps"),
               Ps("exposed_comm_ps"), Ps("exposed_copy_ps"), Ps("idle_ps"), Ps("lost_ps"),
               Fraction("busy_of_window"), Detail(Ps("start_ps"))}) {}
 
-void DeviceCollector::Add(const activity::Activity& activity) {
-  std::vector<DeviceTimes> times(activity.devices.size());
-  const Selection& selection = capture_.selection();
-  ParallelFor(times.size(), [&](std::size_t i) {
-    times[i] = TimesOf(activity.devices[i], selection.WindowOf(activity.devices[i]));
-  });
-  for (std::size_t i = 0; i < times.size(); ++i) {
-    const activity::Device& device = activity.devices[i];
-    if (!capture_.selection().match.Matches(device.name)) continue;
-    const TimeRange window = selection.WindowOf(device);
-    if (!device.has_ops() || window.end_ps < window.start_ps) {
-      table_.AddRow({activity.host_name, device.name, {}, {}, {}, {}, {}, {}, {}, {}, {}});
+void DeviceCollector::Add(std::string_view host, std::span<const DeviceTimes> devices) {
+  for (const DeviceTimes& device : devices) {
+    if (!device.window) {
+      table_.AddRow({host, device.name, {}, {}, {}, {}, {}, {}, {}, {}, {}});
       continue;
     }
-    const auto [compute_ps, communication_ps, copy_ps] = times[i].busy_ps;
-    const std::int64_t window_ps = window.duration_ps();
+    const auto [compute_ps, communication_ps, copy_ps] = device.busy_ps;
+    const std::int64_t window_ps = device.window->duration_ps();
     const std::int64_t busy_ps = compute_ps + communication_ps + copy_ps;
-    table_.AddRow({activity.host_name, device.name, window_ps, busy_ps, compute_ps,
-                   communication_ps, copy_ps, times[i].idle_ps,
-                   device.dropped.empty() ? Cell() : Cell(times[i].lost_ps),
-                   Ratio(busy_ps, window_ps - times[i].lost_ps), window.start_ps});
+    table_.AddRow({host, device.name, window_ps, busy_ps, compute_ps, communication_ps, copy_ps,
+                   device.idle_ps, device.lost_any ? Cell(device.lost_ps) : Cell(),
+                   Ratio(busy_ps, window_ps - device.lost_ps), device.window->start_ps});
   }
 }
 
 Report Devices(Capture& capture) {
-  DeviceCollector devices(capture);
-  capture.ForEachHost(
-      activity::Detail::kTimeline,
-      [&](const activity::Activity& activity) { devices.Add(activity); },
-      Capture::Clipping::kWhole);
+  DeviceCollector devices;
+  capture.MapHosts(
+      activity::Detail::kTimeline, Capture::Clipping::kWhole,
+      [&](const activity::Activity& activity, TimeRange time) {
+        return MeasureDevices(activity, capture.selection(), time);
+      },
+      [&](const activity::Activity& activity, const std::vector<DeviceTimes>& times) {
+        devices.Add(activity.host_name, times);
+      });
   return capture.Finish(devices.Finish());
 }
 

@@ -176,7 +176,7 @@ class IdleCollector {
 Report Idle(Capture& capture) {
   IdleCollector idle(capture);
   // Steps only serve to say when each recompile was.
-  StepCollector steps(capture, nullptr);
+  StepCollector steps(capture);
   capture.ForEachHost(
       activity::Detail::kTimeline,
       [&](const activity::Activity& activity) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "analysis/capture.h"
-#include "analysis/communication/device_ids.h"
 #include "simulation/graph_builder.h"
 #include "simulation/simulator.h"
 
@@ -13,9 +12,9 @@ class JobGraph {
   // It keeps about `most_ops` ops in all.
   JobGraph(const Capture& capture, std::size_t most_ops);
 
-  // `steps` are what a StepCollector gave. `labels` needs no `group_of`.
+  // `steps` have the job's numbers.
   void Add(const activity::Activity& activity, const steps::HostSteps& steps,
-           simulation::Labels labels);
+           const simulation::Labels& labels);
 
   const simulation::Guesses& guesses() const { return builder_.guesses(); }
   // It is empty if there are no steps, or device data is missing.
@@ -23,9 +22,7 @@ class JobGraph {
 
  private:
   const Capture& capture_;
-  DeviceIds ids_;
   simulation::GraphBuilder builder_;
-  std::map<std::tuple<std::string, hlo::Groups, std::size_t>, std::uint32_t> groups_;
 };
 
 }  // namespace xplainer::analysis

@@ -90,6 +90,26 @@ std::vector<OpCollector::Traits> OpCollector::TraitsOf(const activity::Activity&
   return traits;
 }
 
+void OpCollector::Add(OpCollector host) {
+  if (rows_.empty() && left_out_ps_ == 0) {
+    *this = std::move(host);
+    return;
+  }
+  std::vector<Word> words(host.strings_.size());
+  for (std::size_t i = 0; i < words.size(); ++i) words[i] = WordOf(host.strings_[i]);
+  for (Row& own : host.rows_) {
+    for (const auto word : {&Traits::category, &Traits::scope, &Traits::source, &Traits::shape,
+                            &Traits::operand_shapes, &Traits::label}) {
+      if (own.traits.*word != kOwnName) own.traits.*word = words[own.traits.*word];
+    }
+    Row& row = RowOf(own.group, own.traits);
+    row.count += own.count;
+    row.total_ps += own.total_ps;
+    row.self_ps += own.self_ps;
+  }
+  left_out_ps_ += host.left_out_ps_;
+}
+
 void OpCollector::Add(const Table& ops) {
   for (std::size_t i = 0; i < ops.rows(); ++i) {
     const auto text = [&](std::string_view column) { return ops.at(i, column).text(); };
@@ -249,10 +269,17 @@ Report Ops(Capture& capture, const OpsQuestion& question) {
   const std::shared_ptr<const Table> kept = plain ? capture.Recall<Table>("ops") : nullptr;
   OpCollector ops(question);
   RegionCollector regions(capture);
-  capture.ForEachHost(activity::Detail::kTotals, [&](const activity::Activity& activity) {
-    if (!kept) ops.Add(activity);
-    regions.Add(activity);
-  });
+  capture.MapHosts(
+      activity::Detail::kTotals, Capture::Clipping::kClipped,
+      [&](const activity::Activity& activity, TimeRange) {
+        OpCollector host(question);
+        if (!kept) host.Add(activity);
+        return host;
+      },
+      [&](const activity::Activity& activity, OpCollector host) {
+        ops.Add(std::move(host));
+        regions.Add(activity);
+      });
   return capture.Finish(
       kept ? Table(*kept) : ops.Finish("ops", capture.selection().match, capture.findings()),
       regions.Finish());

@@ -32,6 +32,8 @@ class OpCollector {
   }
 
   void Add(const activity::Activity& activity);
+  // Takes those of another host, which were collected for the same question.
+  void Add(OpCollector host);
   // Adds what another collector's Finish gave.
   void Add(const Table& ops);
   // The rows that match. Shares are of all op time, whatever was left out. It is empty afterwards.

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "analysis/counted_steps.h"
 #include "base/parallel_sort.h"
+#include "merge/counted_steps.h"
 #include "stats/estimate.h"
 #include "table/columns.h"
 
@@ -52,10 +52,13 @@ Table StepsTable(const JobSteps& job) {
                Detail(Boolean("partial")), Boolean("counted"), Detail(Boolean("inferred")),
                Detail(Boolean("warm_up")), Detail(Boolean("outlier")), Text("note"), Text("kind")});
   const bool several = KindsOf(job).size() > 1;
-  const StepContrast contrast(job);
+  const merge::StepContrast contrast(job);
   table.Reserve(job.steps.size());
   for (const JobStep& step : job.steps) {
-    std::string note = step.partial ? "partial" : step.period_ps ? "" : "last";
+    std::string note = step.partial     ? "partial"
+                       : step.empty     ? "empty"
+                       : step.period_ps ? ""
+                                        : "last";
     if (step.warm_up || step.outlier)
       note = (step.warm_up ? "warm-up: " : "outlier: ") + contrast.Describe(step);
     table.AddRow({step.number, step.range.start_ps, step.period_ps, step.busy_ps, step.partial,

@@ -14,37 +14,62 @@ namespace xplainer::analysis {
 
 namespace {
 
+struct OpTotals {
+  OpCollector scopes{Grouping::kScope};
+  OpCollector ops{Grouping::kOp};
+
+  void Add(const activity::Activity& activity) {
+    InParallel([&] { scopes.Add(activity); }, [&] { ops.Add(activity); });
+  }
+  void Add(OpTotals host) {
+    scopes.Add(std::move(host.scopes));
+    ops.Add(std::move(host.ops));
+  }
+};
+
+struct HostSummary {
+  Advisor::Host advice;
+  std::vector<DeviceTimes> devices;
+  OpTotals totals;
+};
+
 Report Summarise(Capture& capture) {
   using namespace column;
-  DeviceCollector devices(capture);
-  OpCollector scopes(Grouping::kScope);
-  OpCollector ops(Grouping::kOp);
+  DeviceCollector devices;
+  OpTotals totals;
   Advisor advisor(capture);
   // Steps and gaps are found among whole ops, so a time filter costs a second pass.
   const bool one_pass = capture.selection().time.unbounded();
-  const auto add_ops = [&](const activity::Activity& activity) {
-    InParallel([&] { scopes.Add(activity); }, [&] { ops.Add(activity); });
+  const auto measure = [&](const activity::Activity& activity, TimeRange time) {
+    HostSummary host;
+    InParallel([&] { host.advice = advisor.Measure(activity, time); },
+               [&] { host.devices = MeasureDevices(activity, capture.selection(), time); },
+               [&] {
+                 if (one_pass) host.totals.Add(activity);
+               });
+    return host;
   };
   std::int64_t device_count = 0;
   std::int64_t events = 0;
   std::set<std::string> chips;
   TimeRange events_range = kNoTime;
-  const auto add_host = [&](const activity::Activity& activity) {
-    InParallel([&] { advisor.Add(activity); }, [&] { devices.Add(activity); },
-               [&] {
-                 if (one_pass) add_ops(activity);
-               });
-    device_count += std::ranges::count_if(activity.devices, [&](const activity::Device& device) {
-      return device.has_ops() && capture.selection().time.Overlaps(device.window);
-    });
+  const auto add = [&](const activity::Activity& activity, HostSummary host) {
+    InParallel([&] { advisor.Add(activity, std::move(host.advice)); },
+               [&] { totals.Add(std::move(host.totals)); });
+    devices.Add(activity.host_name, host.devices);
     for (const activity::Device& device : activity.devices) {
-      if (device.has_ops() && !device.chip.name.empty()) chips.insert(device.chip.name);
+      if (!device.has_ops()) continue;
+      device_count += capture.selection().time.Overlaps(device.window) ? 1 : 0;
+      if (!device.chip.name.empty()) chips.insert(device.chip.name);
     }
     events += activity.events;
     events_range.Include(activity.events_range);
   };
-  capture.ForEachHost(activity::Detail::kTimeline, add_host, Capture::Clipping::kWhole);
-  if (!one_pass) capture.ForEachHost(activity::Detail::kTotals, add_ops);
+  capture.MapHosts(activity::Detail::kTimeline, Capture::Clipping::kWhole, measure, add);
+  if (!one_pass) {
+    capture.ForEachHost(activity::Detail::kTotals,
+                        [&](const activity::Activity& activity) { totals.Add(activity); });
+  }
   auto [job, advice] = advisor.Finish();
 
   Table summary("summary", {Integer("hosts"), Integer("devices"), Integer("events"), Ps("span_ps"),
@@ -57,8 +82,8 @@ Report Summarise(Capture& capture) {
   Table step_time = StepTimeTable(*job);
   Table kinds = KindsTable(*job);
   job.reset();
-  Table by_scope = scopes.Finish("scopes", match, capture.findings());
-  Table by_op = ops.Finish("ops", match, capture.findings());
+  Table by_scope = totals.scopes.Finish("scopes", match, capture.findings());
+  Table by_op = totals.ops.Finish("ops", match, capture.findings());
   KeepOpsTable(capture, by_op);
   return capture.Finish(std::move(summary), devices.Finish(), std::move(step_time),
                         std::move(budget), std::move(advice), std::move(by_scope), std::move(by_op),

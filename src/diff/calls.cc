@@ -4,10 +4,10 @@
 #include <map>
 #include <tuple>
 
-#include "analysis/counted_steps.h"
 #include "base/parallel.h"
 #include "diff/record.h"
 #include "diff/units.h"
+#include "merge/counted_steps.h"
 #include "stats/estimate.h"
 
 namespace xplainer::diff {
@@ -57,7 +57,7 @@ struct Callee {
 
   // It keeps only its own units, so that comparing it takes no longer among many programs.
   Timing Finish() {
-    if (longest_cut_ps > 0 && analysis::IsSlowOutlier(longest_cut_ps, timing.periods_ps)) {
+    if (longest_cut_ps > 0 && merge::IsSlowOutlier(longest_cut_ps, timing.periods_ps)) {
       timing.uncounted_outliers.push_back({"a call of " + timing.name + " that the capture cut",
                                            longest_cut_ps, stats::Median(timing.periods_ps)});
     }

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analysis/counted_steps.h"
 #include "analysis/job_steps.h"
 #include "base/strings.h"
 #include "diff/record.h"
 #include "diff/units.h"
+#include "merge/counted_steps.h"
 
 namespace xplainer::diff {
 namespace {
@@ -39,11 +39,11 @@ std::vector<UncountedOutlier> UncountedOutliersOf(const analysis::JobSteps& job)
   constexpr double kMostProfilerSlowdown = 2;
   const auto first_counted = std::ranges::find_if(job.steps, &analysis::JobStep::counted);
   std::vector<UncountedOutlier> outliers;
-  for (const auto& [step, usual_ps] : analysis::SlowUncountedSteps(job)) {
+  for (const auto& [step, usual_ps] : merge::SlowUncountedSteps(job)) {
     const auto ps = static_cast<double>(step->duration_ps);
     const bool leads = step < &*first_counted;
     const bool explained =
-        step->warm_up ? analysis::IsAtJobsStart(*step) || ps < kMostProfilerSlowdown * usual_ps
+        step->warm_up ? merge::IsAtJobsStart(*step) || ps < kMostProfilerSlowdown * usual_ps
                       : leads && step->first_compile;
     outliers.push_back({fmt::format("step {}", step->number), ps, usual_ps, leads, explained});
   }
@@ -57,26 +57,23 @@ RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
   UnitTable units(by, record);
   Timing timing;
   TotalsCollector totals;
-  const std::vector<std::uint32_t>* unit_of_site = nullptr;
-  // A row carries its unit where others have a program's id. Its name is only for findings.
   StringPool pool;
   std::vector<std::string_view> names;
-  analysis::StepCollector collector(
-      capture, [&](const activity::Activity& activity, const activity::Site& site) {
-        const std::uint32_t unit =
-            (*unit_of_site)[static_cast<std::size_t>(&site - activity.sites.data())];
-        if (unit >= names.size()) names.resize(unit + 1);
-        if (names[unit].empty())
-          names[unit] = pool.Copy(GroupOf(by, activity.ops[site.op], site).name);
-        return analysis::BudgetRow{.name = std::string(names[unit]), .program_id = unit};
-      });
+  analysis::StepCollector collector(capture);
   std::size_t devices = 0;
   const auto add_host = [&](const activity::Activity& activity) {
     NoteSettings(activity, record);
-    unit_of_site = &units.StartHost(activity);
-    const steps::HostSteps host = collector.Add(activity);
-    const std::vector<std::size_t> counted =
-        analysis::CountedOnHost(host, capture.selection().time);
+    const std::vector<std::uint32_t>& unit_of_site = units.StartHost(activity);
+    // A row carries its unit where others have a program's id. Its name is only for findings.
+    const steps::HostSteps host = collector.Add(activity, [&](std::uint32_t number) {
+      const activity::Site& site = activity.sites[number];
+      const std::uint32_t unit = unit_of_site[number];
+      if (unit >= names.size()) names.resize(unit + 1);
+      if (names[unit].empty())
+        names[unit] = pool.Copy(GroupOf(by, activity.ops[site.op], site).name);
+      return analysis::BudgetRow{.name = names[unit], .program_id = unit};
+    });
+    const std::vector<std::size_t> counted = merge::CountedOnHost(host, capture.selection().time);
     totals.Add(activity, host, counted, capture.selection().time);
     devices += static_cast<std::size_t>(std::ranges::count_if(
         activity.devices, [](const auto& each) { return each.has_ops() && !each.auxiliary; }));

@@ -8,9 +8,9 @@
 #include <set>
 #include <utility>
 
-#include "analysis/counted_steps.h"
 #include "analysis/steps.h"
 #include "base/strings.h"
+#include "merge/counted_steps.h"
 #include "table/columns.h"
 #include "xplainer/error.h"
 
@@ -19,52 +19,8 @@ namespace {
 
 using namespace column;
 
-// A host stands out by this many standard deviations, and by this share of the usual step.
-constexpr double kStandingOutDeviations = 3.5;
+// A host stands out by this share of the usual step, if that is more than noise.
 constexpr double kStandingOutShare = 0.05;
-// Fewer hosts say too little about the noise, so their steps are asked too.
-constexpr std::size_t kHostsThatShowTheNoise = 8;
-
-// What is usual for one figure of the hosts.
-class Norm {
- public:
-  template <class Hosts, class Figure>
-  Norm(const Hosts& hosts, Figure figure) {
-    std::vector<double> means;
-    std::vector<double> variances;
-    for (const auto& host : hosts) {
-      if (!(host.*figure)) continue;
-      means.push_back((host.*figure)->mean);
-      variances.push_back((host.*figure)->variance.value_or(0));
-    }
-    if (means.empty()) return;
-    compares_ = means.size() > 1;
-    // Of two, the faster is the measure of the other.
-    usual_ps_ = means.size() == 2 ? std::ranges::min(means) : stats::Median(means);
-    deviation_ps_ = means.size() == 2 ? 0 : stats::RobustDeviation(means);
-    if (means.size() < kHostsThatShowTheNoise) variance_ = stats::Median(variances);
-  }
-
-  double usual_ps() const { return usual_ps_; }
-
-  // NaN if it is unknown.
-  double ExcessPs(const std::optional<stats::Estimate>& figure) const {
-    return figure && compares_ ? figure->mean - usual_ps_ : NAN;
-  }
-
-  bool IsPassedBy(const std::optional<stats::Estimate>& figure, double least_ps) const {
-    const double of_steps =
-        figure && variance_ ? std::sqrt(*variance_ + figure->variance.value_or(0)) : 0;
-    return ExcessPs(figure) >
-           std::max(least_ps, kStandingOutDeviations * std::max(deviation_ps_, of_steps));
-  }
-
- private:
-  bool compares_ = false;
-  double usual_ps_ = NAN;
-  double deviation_ps_ = 0;
-  std::optional<double> variance_;
-};
 
 struct Standing {
   bool slow = false;
@@ -116,17 +72,16 @@ void Fleet::AddBudgets(const Table& budgets, std::size_t first_host) {
   std::vector<Parts> by_host(hosts_.size() - first_host);
   for (std::size_t i = 0; i < budgets.rows(); ++i) {
     const auto text = [&](std::string_view column) { return budgets.at(i, column).text(); };
-    const BudgetRow row{std::string(text("name")), kinds_.Keep(text("kind")),
-                        std::string(text("module")), ParseNumber<std::uint64_t>(text("program_id")),
-                        static_cast<activity::Cause>(budgets.at(i, "cause").integer())};
-    const auto [entry, added] =
-        row_numbers_.try_emplace(row, static_cast<std::uint32_t>(budgets_.rows.size()));
-    if (added) budgets_.rows.push_back(row);
+    const std::uint32_t row = budgets_.rows.Number(
+        {text("name"), text("kind"), text("module"), ParseNumber<std::uint64_t>(text("program_id")),
+         static_cast<activity::Cause>(budgets.at(i, "cause").integer())});
     by_host.at(static_cast<std::size_t>(budgets.at(i, "host").integer()))
-        .push_back({entry->second, budgets.at(i, "per_step_ps").real()});
+        .push_back({row, budgets.at(i, "per_step_ps").real()});
   }
-  for (std::size_t i = 0; i < by_host.size(); ++i)
+  for (std::size_t i = 0; i < by_host.size(); ++i) {
+    std::ranges::sort(by_host[i], {}, &Part::row);
     budgets_.parts.Add(by_host[i], budgets_.steps[first_host + i].parts);
+  }
 }
 
 void Fleet::AddFindings(const std::string& file, const std::vector<Finding>& findings) {
@@ -142,8 +97,13 @@ void Fleet::AddFindings(const std::string& file, const std::vector<Finding>& fin
 void Fleet::AddUnreadable(std::string message) { unreadable_.push_back(std::move(message)); }
 
 Table Fleet::HostsTable() {
-  const Norm step(hosts_, &Host::step_ps);
-  const Norm own(hosts_, &Host::own_ps);
+  const auto norm_of = [&](auto figure) {
+    std::vector<std::optional<stats::Estimate>> figures(hosts_.size());
+    std::ranges::transform(hosts_, figures.begin(), figure);
+    return merge::Norm(figures);
+  };
+  const merge::Norm step = norm_of(&Host::step_ps);
+  const merge::Norm own = norm_of(&Host::own_ps);
   std::vector<std::int64_t> devices(hosts_.size());
   std::ranges::transform(hosts_, devices.begin(), &Host::devices);
   std::ranges::sort(devices);
@@ -169,7 +129,7 @@ Table Fleet::HostsTable() {
                Ps("step_ps"), Ps("compute_ps"), Ps("communication_ps"), Detail(Ps("copy_ps")),
                Ps("idle_ps"), Text("reason"), Detail(Integer("devices")), Detail(Integer("steps")),
                Detail(Text("file"))});
-  const StepContrast contrast(budgets_);
+  const merge::StepContrast contrast(budgets_);
   const std::vector<std::string> names = profile::TellHostsApart(names_);
   for (const std::size_t i : order) {
     const Host& host = hosts_[i];

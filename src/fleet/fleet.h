@@ -8,7 +8,6 @@
 
 #include "analysis/job_steps.h"
 #include "analysis/ops.h"
-#include "base/string_pool.h"
 #include "stats/estimate.h"
 
 namespace xplainer::analysis {
@@ -54,8 +53,6 @@ class Fleet {
   std::vector<profile::HostName> names_;
   // Each host's mean step stands as one step.
   JobSteps budgets_;
-  std::map<BudgetRow, std::uint32_t> row_numbers_;
-  StringPool kinds_;
   OpCollector ops_;
   std::vector<std::string> unreadable_;
   std::map<std::string, Raised> raised_;  // By code.

@@ -6,6 +6,7 @@
 
 #include "analysis/job_steps.h"
 #include "analysis/ops.h"
+#include "merge/counted_steps.h"
 #include "stats/estimate.h"
 #include "table/columns.h"
 
@@ -14,16 +15,15 @@ namespace {
 
 using namespace column;
 
-// Each counted step's period, less the time in which a device had only communication to do.
-std::vector<double> OwnTimesPs(const JobSteps& job) {
-  std::vector<double> times;
-  for (const JobStep& step : job.steps) {
-    if (!step.counted || step.devices == 0) continue;
-    double& ps = times.emplace_back();
-    for (const Part& part : job.parts[step.parts])
-      ps += job.rows[part.row].kind == "communication" ? 0 : part.ps;
+// The mean device's own work in each counted step.
+std::vector<double> OwnTimesPs(const merge::HostResult& host,
+                               std::span<const std::size_t> counted) {
+  std::vector<double> times_ps(host.work.empty() ? 0 : counted.size());
+  for (const merge::RankWork& work : host.work) {
+    for (std::size_t i = 0; i < times_ps.size(); ++i)
+      times_ps[i] += work.by_step_ps[counted[i]] / static_cast<double>(host.work.size());
   }
-  return times;
+  return times_ps;
 }
 
 std::pair<Cell, Cell> MeanAndVariance(const std::vector<double>& steps) {
@@ -44,9 +44,15 @@ class PartCollector {
   void AddSteps(const activity::Activity& activity) {
     const profile::HostName& name = OwnNameOf(activity);
     if (!IsChosen(name)) return;
-    StepCollector collector(capture_, by_);
-    collector.Add(activity);
-    const JobSteps job = collector.Finish();
+    const steps::HostSteps steps = capture_.StepsOf(activity);
+    const TimeRange time = capture_.selection().time;
+    merge::HostResult host =
+        MeasureHost(capture_, activity, steps,
+                    {time, RowsBy(by_, activity), {}, merge::HostQuestion::Work::kAlways});
+    const std::vector<double> own_times_ps = OwnTimesPs(host, merge::CountedOnHost(steps, time));
+    merge::JobMerge alone(capture_.findings());
+    alone.Add(std::move(host));
+    const JobSteps job = alone.Finish();
     const std::vector<double> budget = job.BudgetPs();
     for (std::size_t i = 0; i < budget.size(); ++i) {
       const BudgetRow& row = job.rows[i];
@@ -56,7 +62,7 @@ class PartCollector {
     }
     const std::vector<double> periods = job.CountedPeriodsPs();
     const auto [step_ps, step_variance] = MeanAndVariance(periods);
-    const auto [own_ps, own_variance] = MeanAndVariance(OwnTimesPs(job));
+    const auto [own_ps, own_variance] = MeanAndVariance(own_times_ps);
     hosts_.AddRow({name.name, name.file_stem,
                    std::ranges::count_if(activity.devices, &activity::Device::has_ops),
                    periods.size(), step_ps, step_variance, own_ps, own_variance});

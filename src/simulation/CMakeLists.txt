@@ -1,1 +1,1 @@
-xplainer_layer(simulation USES xplainer_stats xplainer_steps)
+xplainer_layer(simulation USES xplainer_merge)

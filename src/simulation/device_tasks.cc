@@ -23,9 +23,8 @@ constexpr double kLongestLaunchLagPs = kPsPerMs;
 
 class StreamTasks {
  public:
-  StreamTasks(const HostPart& part, const activity::Device& device, Stream& stream,
-              HashMap<std::tuple<std::int32_t, std::string_view>, std::uint32_t>& repeats)
-      : part_(part), block_(part.block), device_(device), stream_(stream), repeats_(repeats) {}
+  StreamTasks(const HostPart& part, const activity::Device& device, Stream& stream)
+      : part_(part), block_(part.block), device_(device), stream_(stream) {}
 
   void Add(Piece& piece) {
     // The second half of an asynchronous op takes this long if it need not wait.
@@ -67,7 +66,6 @@ class StreamTasks {
 
   void AddTransfer(Piece& piece, std::uint32_t arrival, std::int64_t start_ps) {
     const activity::Site& site = part_.activity.sites[piece.site];
-    const activity::Op& op = part_.activity.ops[site.op];
     const bool communicates = site.kind == Kind::kCommunication;
     if (link_ == kNone)
       link_ = part_.AddLane(LaneKind::kDevice, device_.name, block_.lanes[stream_.lane].rank);
@@ -83,19 +81,13 @@ class StreamTasks {
                                   : block_.tasks[latest_transfer_].recorded.end_ps <= start_ps)
       block_.dependencies.push_back(part_.After(link_, latest_transfer_, transfer));
     latest_transfer_ = transfer;
-    const std::uint32_t group = part_.labels.group_of(op, device_);
-    if (group == kNone) return;
-    std::string name(op.name);
-    std::uint32_t& repeat = repeats_[{piece.step, op.name}];
-    block_.collectives[{piece.step, std::move(name), group, repeat++}].push_back(
-        {arrival, transfer, part_.host});
+    block_.members.push_back({arrival, transfer, piece.site});
   }
 
   const HostPart& part_;
   Block& block_;
   const activity::Device& device_;
   Stream& stream_;
-  HashMap<std::tuple<std::int32_t, std::string_view>, std::uint32_t>& repeats_;
   std::uint32_t link_ = kNone;
   std::uint32_t latest_transfer_ = kNone;
   std::map<const activity::Op*, std::string> start_names_;
@@ -321,9 +313,8 @@ class StreamLinker {
 }  // namespace
 
 void AddDeviceTasks(const HostPart& part, DeviceStreams& device) {
-  HashMap<std::tuple<std::int32_t, std::string_view>, std::uint32_t> repeats;
   for (Stream& stream : device.streams) {
-    StreamTasks tasks(part, *device.steps->device, stream, repeats);
+    StreamTasks tasks(part, *device.steps->device, stream);
     for (Piece& piece : stream.pieces) tasks.Add(piece);
   }
 }

@@ -4,7 +4,6 @@
 #include <functional>
 #include <map>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "activity/activity.h"
@@ -21,8 +20,6 @@ inline constexpr std::uint32_t kNone = UINT32_MAX;
 struct Labels {
   std::function<Label(std::uint32_t site)> of_site;
   std::function<Label(const activity::HostState&)> of_state;
-  // Equal for the devices that meet in this op's collective; kNone if that is not known.
-  std::function<std::uint32_t(const activity::Op&, const activity::Device&)> group_of;
 };
 
 enum class LaneKind : std::uint8_t { kHost, kDevice, kLoader };
@@ -36,6 +33,8 @@ struct Lane {
   std::uint32_t rank;
   // When it had done what precedes its block.
   std::int64_t ready_ps = -kFarthestPs;
+  // How far its host's clock is ahead of the job's.
+  std::int64_t skew_ps = 0;
 };
 
 struct Task {
@@ -63,7 +62,9 @@ struct Dependency {
 struct Member {
   std::uint32_t arrival;
   std::uint32_t transfer;
-  std::uint32_t host;
+  std::uint32_t site;
+  // Equal for those that met.
+  std::uint32_t instance = kNone;
 };
 
 // Some steps in a row, which are simulated as if they repeated for ever.
@@ -82,9 +83,7 @@ struct Block {
   std::vector<Lane> lanes;
   std::vector<Task> tasks;
   std::vector<Dependency> dependencies;
-  // By step, op, group, and how often those have come before.
-  std::map<std::tuple<std::int32_t, std::string, std::uint32_t, std::uint32_t>, std::vector<Member>>
-      collectives;
+  std::vector<Member> members;
 
   std::uint32_t Add(const Task& task) {
     tasks.push_back(task);

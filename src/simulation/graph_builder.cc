@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "base/parallel.h"
 #include "simulation/device_tasks.h"
 #include "simulation/sample.h"
-#include "stats/estimate.h"
 
 namespace xplainer::simulation {
 namespace {
@@ -83,34 +83,12 @@ std::vector<std::int64_t> LaunchBoundsPs(const activity::Activity& activity,
   return bounds_ps;
 }
 
-// How far each host's clock is ahead of the first's, since a collective ends everywhere at once.
-std::vector<double> SkewsPs(const Block& block, std::uint32_t hosts) {
-  std::vector<std::vector<double>> offsets_ps(hosts);
-  for (const auto& [key, members] : block.collectives) {
-    const std::int64_t end_ps = block.tasks[members.front().transfer].recorded.end_ps;
-    for (const Member& member : members) {
-      if (members.front().host != 0) break;
-      offsets_ps[member.host].push_back(
-          static_cast<double>(block.tasks[member.transfer].recorded.end_ps - end_ps));
-    }
-  }
-  std::vector<double> skews_ps(hosts);
-  for (std::uint32_t host = 1; host < hosts; ++host)
-    skews_ps[host] = offsets_ps[host].empty() ? 0 : stats::Median(offsets_ps[host]);
-  return skews_ps;
-}
-
-void NoteStarts(Block& block, const std::vector<double>& skews_ps) {
-  std::map<std::string_view, double> skew_of_host;
-  for (const auto& [key, members] : block.collectives) {
-    for (const Member& member : members)
-      skew_of_host[block.lanes[block.tasks[member.arrival].lane].host] = skews_ps[member.host];
-  }
+void NoteStarts(Block& block) {
   double first_ps = std::numeric_limits<double>::infinity();
   for (const Task& task : block.tasks) {
-    const std::string& host = block.lanes[task.lane].host;
-    const double ps = static_cast<double>(task.recorded.start_ps) - skew_of_host[host];
-    double& start_ps = block.starts_ps.try_emplace(host, ps).first->second;
+    const Lane& lane = block.lanes[task.lane];
+    const auto ps = static_cast<double>(task.recorded.start_ps - lane.skew_ps);
+    double& start_ps = block.starts_ps.try_emplace(lane.host, ps).first->second;
     start_ps = std::min(start_ps, ps);
     first_ps = std::min(first_ps, ps);
   }
@@ -118,34 +96,39 @@ void NoteStarts(Block& block, const std::vector<double>& skews_ps) {
 }
 
 // A transfer begins when the last member has arrived, and what came before was a wait.
-void JoinCollectives(Block& block, std::uint32_t hosts) {
-  const std::vector<double> skews_ps = SkewsPs(block, hosts);
-  if (block.lone && hosts > 1) NoteStarts(block, skews_ps);
-  for (const auto& [key, members] : block.collectives) {
-    if (members.size() < 2) continue;
-    const auto on_job_clock = [&](const Member& member, std::int64_t ps) {
-      return static_cast<double>(ps) - skews_ps[member.host];
-    };
-    double last_ps = -std::numeric_limits<double>::infinity();
-    for (const Member& member : members)
-      last_ps =
-          std::max(last_ps, on_job_clock(member, block.tasks[member.transfer].recorded.start_ps));
-    Task all_there = block.tasks[members.front().arrival];
-    all_there.ps = 0;
-    all_there.lane = kNone;
-    all_there.step = std::get<0>(key);
-    const std::uint32_t barrier = block.Add(all_there);
-    for (const Member& member : members) {
-      block.dependencies.push_back({member.arrival, barrier});
-      Task& transfer = block.tasks[member.transfer];
-      const double own_ps = on_job_clock(member, transfer.recorded.end_ps) - last_ps;
-      // One that ended before the last arrived did not wait for it.
-      if (own_ps < 0) continue;
-      transfer.ps = std::min(transfer.ps, own_ps);
-      block.dependencies.push_back({barrier, member.transfer});
-    }
+void JoinMembers(std::span<const Member> members, Block& block) {
+  const auto on_job_clock = [&](const Member& member, std::int64_t TimeRange::* bound) {
+    const Task& transfer = block.tasks[member.transfer];
+    return transfer.recorded.*bound - block.lanes[transfer.lane].skew_ps;
+  };
+  std::int64_t last_ps = -kMaxPs;
+  Task all_there = block.tasks[members.front().arrival];
+  for (const Member& member : members) {
+    last_ps = std::max(last_ps, on_job_clock(member, &TimeRange::start_ps));
+    all_there.step = std::max(all_there.step, block.tasks[member.arrival].step);
   }
-  block.collectives.clear();
+  all_there.ps = 0;
+  all_there.lane = kNone;
+  const std::uint32_t barrier = block.Add(all_there);
+  for (const Member& member : members) {
+    block.dependencies.push_back({member.arrival, barrier});
+    const auto own_ps =
+        static_cast<double>(Sum{on_job_clock(member, &TimeRange::end_ps)} - last_ps);
+    // One that ended before the last arrived did not wait for it.
+    if (own_ps < 0) continue;
+    block.tasks[member.transfer].ps = std::min(block.tasks[member.transfer].ps, own_ps);
+    block.dependencies.push_back({barrier, member.transfer});
+  }
+}
+
+void JoinCollectives(Block& block) {
+  std::vector<Member> members = std::exchange(block.members, {});
+  std::ranges::stable_sort(members, {}, &Member::instance);
+  for (auto first = members.begin(); first != members.end() && first->instance != kNone;) {
+    const auto last = std::ranges::upper_bound(members, first->instance, {}, &Member::instance);
+    if (last - first > 1) JoinMembers({first, last}, block);
+    first = last;
+  }
 }
 
 }  // namespace
@@ -171,15 +154,39 @@ void GraphBuilder::ChooseBlocks(const steps::HostSteps& steps,
   }
 }
 
+void GraphBuilder::Match(merge::ArrivalList arrivals, std::span<const std::size_t> first_members) {
+  std::vector<Member*> members;
+  for (std::size_t i = 0; i < blocks_.size(); ++i) {
+    for (Member& member : std::span(blocks_[i].members).subspan(first_members[i])) {
+      const Task& transfer = blocks_[i].tasks[member.transfer];
+      arrivals.Add(member.site,
+                   {transfer.recorded, static_cast<std::int64_t>(i << 32) + transfer.step,
+                    static_cast<std::uint32_t>(members.size())});
+      members.push_back(&member);
+    }
+  }
+  merge::HostArrivals host = arrivals.Finish();
+  meetings_.Add(host);
+  for (const merge::Series& series : host.series) {
+    for (const merge::Arrival& arrival : series.arrivals)
+      members[arrival.tag]->instance = arrival.instance;
+  }
+}
+
 void GraphBuilder::Add(const activity::Activity& activity, const steps::HostSteps& steps,
-                       std::span<const std::size_t> counted, const Labels& labels) {
+                       std::span<const std::size_t> counted, const merge::HostPlace& place,
+                       const Labels& labels) {
   if (steps.devices.empty() || counted.empty()) return;
-  if (hosts_ == 0) ChooseBlocks(steps, counted);
+  if (hosts_.empty()) ChooseBlocks(steps, counted);
+  const auto rank = static_cast<std::uint32_t>(hosts_.size());
+  hosts_[activity.host_name] = rank;
+  std::vector<std::size_t> first_members;
   const std::vector<std::int64_t> launch_bounds_ps = LaunchBoundsPs(activity, steps, counted);
   guesses_.unknown_launches = guesses_.unknown_launches ||
                               (launch_bounds_ps.empty() && !steps.devices[0].device->runs_inline);
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
     Block& block = blocks_[i];
+    first_members.push_back(block.members.size());
     std::ptrdiff_t repeats = anchors_[i].repeats;
     const auto anchor = std::ranges::find_if(steps.steps, [&](const steps::Step& step) {
       return step.number == anchors_[i].number && repeats-- == 0;
@@ -194,7 +201,7 @@ void GraphBuilder::Add(const activity::Activity& activity, const steps::HostStep
     while (block.first_step < anchors_[i].step && !whole(block.first_step)) ++block.first_step;
     while (block.last_step > anchors_[i].step && !whole(block.last_step)) --block.last_step;
 
-    const HostPart part{activity, steps, labels, launch_bounds_ps, hosts_, origin, block, guesses_};
+    const HostPart part{activity, steps, labels, launch_bounds_ps, rank, origin, block, guesses_};
     std::vector<DeviceStreams> devices;
     for (const steps::DeviceSteps& device : steps.devices) {
       devices.push_back(
@@ -205,14 +212,18 @@ void GraphBuilder::Add(const activity::Activity& activity, const steps::HostStep
     for (const DeviceStreams& device : devices) LinkDeviceTasks(part, device, host);
     host.LinkLoaders();
   }
-  ++hosts_;
+  Match({activity, place}, first_members);
   devices_ += static_cast<std::uint32_t>(steps.devices.size());
 }
 
 std::vector<Block> GraphBuilder::Finish() {
   std::erase_if(blocks_,
                 [](const Block& block) { return block.weight == 0 || block.tasks.empty(); });
-  for (Block& block : blocks_) JoinCollectives(block, hosts_);
+  for (Block& block : blocks_) {
+    for (Lane& lane : block.lanes) lane.skew_ps = meetings_.clocks()[hosts_.at(lane.host)].skew.ps;
+    if (block.lone && hosts_.size() > 1) NoteStarts(block);
+    JoinCollectives(block);
+  }
   return std::move(blocks_);
 }
 

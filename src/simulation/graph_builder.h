@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "merge/meetings.h"
 #include "simulation/graph.h"
 #include "steps/host_steps.h"
 
@@ -16,7 +17,8 @@ class GraphBuilder {
 
   // `steps` have the job's numbers. The first host's `counted` ones are sampled.
   void Add(const activity::Activity& activity, const steps::HostSteps& steps,
-           std::span<const std::size_t> counted, const Labels& labels);
+           std::span<const std::size_t> counted, const merge::HostPlace& place,
+           const Labels& labels);
 
   const Guesses& guesses() const { return guesses_; }
   std::vector<Block> Finish();
@@ -30,11 +32,14 @@ class GraphBuilder {
   };
 
   void ChooseBlocks(const steps::HostSteps& steps, std::span<const std::size_t> counted);
+  // Finds the instances of the members that each block has from `first_members` on.
+  void Match(merge::ArrivalList arrivals, std::span<const std::size_t> first_members);
 
   std::size_t most_ops_;
   std::vector<Block> blocks_;
   std::vector<Anchor> anchors_;
-  std::uint32_t hosts_ = 0;
+  merge::Meetings meetings_;
+  std::map<std::string, std::uint32_t> hosts_;
   std::uint32_t devices_ = 0;
   Guesses guesses_;
 };

@@ -14,7 +14,7 @@ using namespace activity;
 
 class TransferFinder {
  public:
-  TransferFinder(const Activity& activity, const Device& device)
+  TransferFinder(const Activity& activity, const Device& device, std::size_t most)
       : activity_(activity), has_spans_(activity.ops.size()) {
     for (std::uint32_t i = 0; i < activity.ops.size(); ++i) {
       const Op& op = activity.ops[i];
@@ -24,12 +24,17 @@ class TransferFinder {
     for (const Interval& span : device.async_spans) {
       if (activity.sites[span.site].kind == Kind::kCompute) continue;
       has_spans_[activity.sites[span.site].op] = true;
-      transfers_.push_back({span.range(), span.site});
+      if (transfers_.size() < most) transfers_.push_back({span.range(), span.site});
+    }
+    const std::size_t spans = transfers_.size();
+    for (const Interval& interval : device.ops) {
+      if (interval.kind() == Kind::kCompute) continue;
+      if (transfers_.size() - spans >= most) break;
+      Add(interval);
     }
   }
 
   void Add(const Interval& interval) {
-    if (interval.kind() == Kind::kCompute) return;
     const Site& site = activity_.sites[interval.site];
     const std::uint32_t start = StartOf(site.op);
     if (has_spans_[start]) return;
@@ -40,7 +45,8 @@ class TransferFinder {
       transfers_[latest->second].range.Include(interval.range());
     } else if (start == site.op) {
       latest_[start] = transfers_.size();
-      transfers_.push_back({interval.range(), interval.site});
+      Transfer& transfer = transfers_.emplace_back(Transfer{interval.range(), interval.site});
+      if (interval.has_launch()) transfer.launch_ps = interval.launch_ps();
     }
   }
 
@@ -133,10 +139,13 @@ std::string NameOfStart(const Op& done) {
   return name;
 }
 
+std::vector<Transfer> FirstTransfersOn(const Activity& activity, const Device& device,
+                                       std::size_t most) {
+  return TransferFinder(activity, device, most).Finish();
+}
+
 std::vector<Transfer> TransfersOn(const Activity& activity, const Device& device) {
-  TransferFinder finder(activity, device);
-  for (const Interval& interval : device.ops) finder.Add(interval);
-  std::vector<Transfer> transfers = finder.Finish();
+  std::vector<Transfer> transfers = FirstTransfersOn(activity, device, SIZE_MAX);
   if (!transfers.empty()) MeasureExposure(device, transfers);
   return transfers;
 }

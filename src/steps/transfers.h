@@ -15,6 +15,7 @@ struct Transfer {
   std::uint32_t site;  // Of the event that started it.
   // The part with no compute running on the device.
   std::int64_t exposed_ps = 0;
+  std::optional<std::int64_t> launch_ps;
 };
 
 // Whether an op is the first half of an asynchronous one, or the second.
@@ -26,6 +27,9 @@ std::string NameOfStart(const activity::Op& done);
 // In order of start. `activity` must have its timeline.
 std::vector<Transfer> TransfersOn(const activity::Activity& activity,
                                   const activity::Device& device);
+// About the first `most` of them, without their exposed time.
+std::vector<Transfer> FirstTransfersOn(const activity::Activity& activity,
+                                       const activity::Device& device, std::size_t most);
 
 // A collective's payload and groups, as far as the file says.
 hlo::Collective DescribeCollective(const activity::Op& op);

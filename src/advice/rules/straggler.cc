@@ -13,42 +13,43 @@ constinit const Rule kStraggler = {
                   "collectives` shows who arrives last"}},
 };
 
-void AddStraggler(const JobTopics& topics, const Predictor& predictor, std::vector<Advice>& all) {
-  // Ranks differ by a few percent in any job.
-  constexpr double kLeastExcess = 0.08;
+void AddStraggler(const merge::Straggler& straggler, const JobTopics& topics,
+                  const Predictor& predictor, std::vector<Advice>& all) {
   // A change on every rank is only worth naming too if it gains this much more.
   constexpr double kWorthMore = 1.25;
   const double period_ps = topics.period_ps();
-  double communication_ps = 0;
-  for (const Topic& topic : topics.all()) {
-    if (topic.waste == Code::kCommunication || topic.waste == Code::kSmallCollectives)
-      communication_ps += topic.ps;
-  }
-  if (communication_ps < kLeastShare * period_ps || !predictor.SavingPs({})) return;
-  const simulation::Link excess = predictor.simulator().LargestExcess();
-  if (excess.ps < kLeastExcess * period_ps) return;
-  const std::optional<double> saving_ps =
-      predictor.SavingPs({.no_stragglers = true, .host = excess.lane->host});
-  if (saving_ps < kLeastShare * period_ps) return;
-  const Topic& topic = topics.all()[excess.label];
-  const std::string& doing = topic.subject.empty() ? topic.largest_row : topic.subject;
-  const std::string rank = excess.lane->kind == simulation::LaneKind::kDevice
-                               ? excess.lane->host + " " + excess.lane->name
-                               : excess.lane->host;
+  std::optional<double> saving_ps =
+      predictor.SavingPs({.no_stragglers = true, .host = straggler.host});
+  // The wait for it was measured, and a simulation that does not show it lacks something.
+  if (saving_ps < kLeastShare * period_ps) saving_ps.reset();
+  const double gain_ps = saving_ps.value_or(straggler.excess_ps);
   std::erase_if(all, [&](const Advice& advice) {
-    return advice.code == Code::kHostBound && advice.name == doing &&
-           advice.predicted_ps < kWorthMore * *saving_ps;
+    return advice.code == Code::kHostBound && advice.name == straggler.row &&
+           advice.predicted_ps.value_or(advice.removable_ps) < kWorthMore * gain_ps;
   });
+
   // That much of the collectives' time is the wait for it, which their remedies would leave.
-  for (Advice& advice : all) {
-    if (advice.code == Code::kCommunication || advice.code == Code::kSmallCollectives)
-      advice.removable_ps *= std::max(1 - excess.ps / communication_ps, 0.0);
-  }
+  double communication_ps = 0;
+  const auto communicates = [](std::optional<Code> code) {
+    return code == Code::kCommunication || code == Code::kSmallCollectives;
+  };
+  for (const Topic& topic : topics.all())
+    communication_ps += communicates(topic.waste) ? topic.ps : 0;
+  const double left = 1 - straggler.wait_ps / std::max(communication_ps, straggler.wait_ps);
+  for (Advice& advice : all) advice.removable_ps *= communicates(advice.code) ? left : 1;
+  std::erase_if(all, [&](const Advice& advice) {
+    return communicates(advice.code) && left * advice.ps < kLeastShare * period_ps;
+  });
+
+  const std::string rank =
+      straggler.host + (straggler.device.empty() ? "" : " " + straggler.device);
   all.push_back(
-      {Code::kStraggler, rank, excess.ps, excess.ps, saving_ps,
+      {Code::kStraggler, rank, straggler.excess_ps, straggler.excess_ps, saving_ps,
        fmt::format("the other ranks wait for {}, which spends {} more than they do in {}, of the "
                    "mean step of {}",
-                   rank, FormatSeconds(excess.ps / 1e12), doing, FormatSeconds(period_ps / 1e12)),
+                   rank, FormatSeconds(straggler.excess_ps / 1e12),
+                   straggler.row.empty() ? "its own work" : straggler.row,
+                   FormatSeconds(period_ps / 1e12)),
        kStraggler.RemedyFor(kAlways)});
 }
 

@@ -11,15 +11,12 @@
 #include <tuple>
 
 #include "activity/scope.h"
-#include "analysis/communication/device_ids.h"
-#include "analysis/communication/rendezvous.h"
 #include "analysis/grouping.h"
 #include "analysis/steps.h"
 #include "base/parallel.h"
 #include "base/strings.h"
 #include "base/units.h"
-#include "stats/estimate.h"
-#include "steps/host_steps.h"
+#include "merge/meetings.h"
 #include "steps/mesh_axes.h"
 #include "steps/transfers.h"
 #include "table/columns.h"
@@ -30,8 +27,7 @@ namespace {
 
 using namespace column;
 
-// Processes number their programs differently, so across hosts a collective is known by its
-// module, its name, its payload and any group that the profile states.
+// A row is one module, name and payload, and any axis and groups that the profile states.
 using TransferKey =
     std::tuple<std::string, std::string, std::optional<double>, std::string, hlo::Groups>;
 
@@ -45,8 +41,11 @@ struct TransferRow {
   double all_payload_bytes = 0;
   Sum total_ps = 0;
   Sum exposed_ps = 0;
-  std::map<std::size_t, Rendezvous> by_group;
-  std::map<const Rendezvous*, std::vector<topology::JobDevice>> members;
+  // Unset if no instance was seen on several devices.
+  std::optional<Sum> wait_ps;
+  std::size_t unmatched = 0;
+  // By group, if there is a topology to look them up in.
+  std::map<std::size_t, std::vector<topology::JobDevice>> members;
 };
 
 struct AxisRow {
@@ -60,221 +59,246 @@ struct AxisRow {
   std::optional<Sum> wait_ps;
 };
 
-// One device's arrivals at each collective.
-using Arrivals = std::map<TransferKey, std::vector<Arrival>>;
+using TransferRows = std::map<TransferKey, TransferRow>;
 
 struct Participant {
   std::string host;
   std::string device;
+  bool took_part = false;
   Sum caused_wait_ps = 0;
   std::int64_t times_last = 0;
 };
 
-// Numbers arrivals by the user's steps, where they have them.
-void PlaceInSteps(const steps::HostSteps& steps, const activity::Device& device,
-                  std::vector<Arrival>& arrivals) {
-  const auto own = std::ranges::find(steps.devices, &device, &steps::DeviceSteps::device);
-  const bool rising = std::ranges::adjacent_find(steps.steps, std::greater_equal(),
-                                                 &steps::Step::number) == steps.steps.end();
-  if (!steps.numbered || !rising || own == steps.devices.end()) return;
-  const Arrival* previous = nullptr;
-  for (Arrival& arrival : arrivals) {
-    const auto step =
-        static_cast<std::size_t>(std::ranges::upper_bound(own->bounds_ps, arrival.range.start_ps) -
-                                 own->bounds_ps.begin()) -
-        1;
-    if (step >= steps.steps.size()) continue;
-    const std::int64_t number = steps.steps[step].number;
-    arrival.step = {number, previous != nullptr && previous->step->first == number
-                                ? previous->step->second + 1
-                                : 0};
-    previous = &arrival;
+// One host's totals. The tag of an arrival is the place of its row in `tagged`.
+struct HostTransfers {
+  TransferRows collectives;
+  TransferRows copies;
+  std::vector<TransferRows::value_type*> tagged;
+  merge::HostArrivals arrivals;
+};
+
+TransferRows::iterator TransferRowOf(const activity::Op& op, activity::Kind kind,
+                                     HostTransfers& host) {
+  TransferKey key{std::string(op.module), std::string(op.name), {}, {}, {}};
+  if (kind != activity::Kind::kCommunication) return host.copies.try_emplace(std::move(key)).first;
+  const hlo::Collective described = steps::DescribeCollective(op);
+  const bool stated = op.stated_collective != nullptr;
+  // In an all-to-all, each rank may send another amount.
+  if (!stated || op.collective != "all-to-all") std::get<2>(key) = described.payload_bytes;
+  if (stated)
+    std::tie(std::get<3>(key), std::get<4>(key)) = std::tie(described.axis, described.groups);
+  const auto [row, added] = host.collectives.try_emplace(std::move(key));
+  if (!added) return row;
+  const activity::Scope scope =
+      stated ? activity::Scope{op.scope, op.pass} : activity::ScopeOf(op.framework);
+  row->second = {std::string(op.collective), described, scope.path, PassName(scope.pass),
+                 op.source};
+  return row;
+}
+
+HostTransfers MeasureTransfers(const Capture& capture, const activity::Activity& activity) {
+  const Selection& selection = capture.selection();
+  std::vector<std::vector<steps::Transfer>> transfers(activity.devices.size());
+  ParallelFor(transfers.size(), [&](std::size_t i) {
+    // The core that offloads a collective records it too, with what hides it.
+    if (!activity.devices[i].auxiliary || !selection.devices.choices.empty())
+      transfers[i] = steps::TransfersOn(activity, activity.devices[i]);
+  });
+  const steps::HostSteps steps = capture.StepsOf(activity);
+  HostTransfers host;
+  merge::ArrivalList arrivals(activity, capture.PlaceOf(activity));
+  HashMap<std::uint32_t, std::optional<std::uint32_t>> tags;  // By site.
+  for (std::size_t i = 0; i < transfers.size(); ++i) {
+    const merge::StepNumbers numbers(steps, activity.devices[i]);
+    for (const steps::Transfer& transfer : std::exchange(transfers[i], {})) {
+      const activity::Site& site = activity.sites[transfer.site];
+      const activity::Op& op = activity.ops[site.op];
+      const auto [tag, added] = tags.try_emplace(transfer.site);
+      if (added && selection.match.Matches(op.name)) {
+        tag.value() = host.tagged.size();
+        host.tagged.push_back(&*TransferRowOf(op, site.kind, host));
+      }
+      if (!tag->second) continue;
+      TransferRow& row = host.tagged[*tag->second]->second;
+      ++row.count;
+      const hlo::Collective* stated = op.stated_collective;
+      row.all_payload_bytes +=
+          (stated != nullptr ? *stated : row.described).payload_bytes.value_or(NAN);
+      row.total_ps += transfer.range.duration_ps();
+      row.exposed_ps += transfer.exposed_ps;
+      if (site.kind != activity::Kind::kCommunication) continue;
+      arrivals.Add(
+          transfer.site,
+          {transfer.range, numbers.At(transfer.range.start_ps, transfer.launch_ps), *tag->second});
+    }
   }
+  host.arrivals = arrivals.Finish();
+  return host;
+}
+
+// Leaves in `host` the rows that the job already had.
+void AddRows(TransferRows& host, TransferRows& job) {
+  job.merge(host);
+  for (const auto& [key, own] : host) {
+    TransferRow& row = job.at(key);
+    row.count += own.count;
+    row.all_payload_bytes += own.all_payload_bytes;
+    row.total_ps += own.total_ps;
+    row.exposed_ps += own.exposed_ps;
+  }
+}
+
+// A profile numbers GPUs as its process sees them, and a topology as their machine does.
+std::vector<topology::JobDevice> OnMachine(const activity::Activity& activity,
+                                           const std::string& machine, int process) {
+  // A process that lists GPUs which it did not use sees its whole machine.
+  const bool sees_machine = std::ranges::any_of(
+      activity.devices, [](const auto& device) { return !device.auxiliary && !device.has_ops(); });
+  std::vector<topology::JobDevice> devices;
+  devices.reserve(activity.devices.size());
+  for (const activity::Device& device : activity.devices) {
+    devices.push_back({machine, static_cast<int>(activity::OrdinalOf(device.name).value_or(-1)),
+                       sees_machine ? 0 : process, hardware::Generation(device.chip)});
+  }
+  return devices;
 }
 
 class CollectiveCollector {
  public:
-  explicit CollectiveCollector(Capture& capture)
-      : capture_(capture), ids_(capture.job(), !capture.selection().devices.choices.empty()) {}
+  CollectiveCollector(Capture& capture, const std::optional<Wiring>& wiring)
+      : capture_(capture), wiring_(wiring) {
+    if (!wiring) return;
+    std::map<std::string, int> processes;
+    for (const profile::Job::Host* host : capture.HostsInOrder())
+      processes_[host->name] = {host->own_name.name, processes[host->own_name.name]++};
+  }
 
-  void Add(const activity::Activity& activity) {
-    std::vector<std::vector<steps::Transfer>> transfers(activity.devices.size());
-    ParallelFor(transfers.size(), [&](std::size_t i) {
-      // The core that offloads a collective records it too, with what hides it.
-      if (!activity.devices[i].auxiliary || !capture_.selection().devices.choices.empty())
-        transfers[i] = steps::TransfersOn(activity, activity.devices[i]);
-    });
-    const steps::HostSteps steps = capture_.StepsOf(activity);
-    const std::vector<DevicePlace> places = ids_.Place(activity);
-    std::optional<std::int64_t> skew_ps;
-    const bool first_to_arrive = std::ranges::all_of(
-        collectives_, [](const auto& entry) { return entry.second.by_group.empty(); });
-    for (std::size_t i = 0; i < transfers.size(); ++i) {
-      const activity::Device& device = activity.devices[i];
-      Arrivals arrivals = Total(activity, std::exchange(transfers[i], {}));
-      const DevicePlace& place = places[i];
-      if (!device.auxiliary) job_devices_.push_back(place.on_machine);
-      std::erase_if(arrivals, [&](const auto& entry) {
-        return !GroupOf(collectives_.at(entry.first).described, place);
-      });
-      if (arrivals.empty()) continue;
-      for (auto& [key, each] : arrivals) PlaceInSteps(steps, device, each);
-      if (!skew_ps)
-        skew_ps = first_to_arrive ? 0 : EstimateSkew(activity.host_name, arrivals, place);
-      if (first_to_arrive) reference_host_ = activity.host_name;
-      for (const auto& [key, each] : arrivals) {
-        Rendezvous& rendezvous = RendezvousOf(key, place);
-        rendezvous.Add(static_cast<std::uint32_t>(participants_.size()), each, *skew_ps);
-        if (!device.auxiliary)
-          collectives_.at(key).members[&rendezvous].push_back(place.on_machine);
-      }
-      participants_.push_back({activity.host_name, device.name});
+  void Add(const activity::Activity& activity, HostTransfers host) {
+    AddRows(host.collectives, collectives_);
+    AddRows(host.copies, copies_);
+    std::vector<std::uint32_t> tags(host.tagged.size());
+    for (std::size_t i = 0; i < tags.size(); ++i) {
+      const auto row = collectives_.find(host.tagged[i]->first);
+      if (row == collectives_.end()) continue;
+      const auto [tag, added] = tags_.try_emplace(&row->second, tagged_.size());
+      if (added) tagged_.push_back(&row->second);
+      if (added) axis_names_.Learn(row->second.described);
+      tags[i] = tag->second;
     }
+    for (merge::Series& series : host.arrivals.series) {
+      for (merge::Arrival& arrival : series.arrivals) arrival.tag = tags[arrival.tag];
+    }
+    meetings_.Add(host.arrivals);
+
+    const std::size_t first = participants_.size();
+    for (const activity::Device& device : activity.devices)
+      participants_.push_back({activity.host_name, device.name});
+    hosts_.emplace_back(activity.host_name, false);
+    for (const merge::Series& series : host.arrivals.series) {
+      if (series.group)
+        hosts_.back().second = participants_[first + series.device].took_part = true;
+    }
+    if (wiring_) AddMembers(activity, host.arrivals);
   }
 
   bool empty() const { return collectives_.empty(); }
 
-  Report Finish(const std::optional<Wiring>& wiring) {
-    if (wiring) {
-      topology::Topology links = wiring->topology;
+  Report Finish() {
+    capture_.findings().Add(meetings_.findings().list());
+    Table skews = SkewsTable();
+    if (wiring_) {
+      topology::Topology links = wiring_->topology;
       if (TakeGeneration(links, job_devices_))
-        AssumeBandwidths(links, wiring->bandwidths, capture_.findings());
-      links_.emplace(std::move(links), job_devices_, wiring->visible_devices, capture_.findings());
+        AssumeBandwidths(links, wiring_->bandwidths, capture_.findings());
+      links_.emplace(std::move(links), job_devices_, wiring_->visible_devices, capture_.findings());
     }
     if (collectives_.empty()) {
       capture_.findings().Info(
           "no_collectives",
           "no collective ran; they appear when a program is sharded over several devices");
     }
+    const bool matched_any = BlameStragglers();
     Table collectives = CollectivesTable();
     std::ranges::stable_sort(participants_, std::greater(), &Participant::caused_wait_ps);
     Table stragglers("stragglers",
                      {Text("host"), Text("device"), Ps("caused_wait_ps"), Integer("times_last")});
     for (const Participant& each : participants_) {
-      if (matched_any_)
+      if (matched_any && each.took_part)
         stragglers.AddRow(
             {each.host, each.device, capture_.Checked(each.caused_wait_ps), each.times_last});
     }
-    return capture_.Finish(std::move(collectives), std::move(stragglers), std::move(skews_),
+    return capture_.Finish(std::move(collectives), std::move(stragglers), std::move(skews),
                            CopiesTable(), AxesTable());
   }
 
  private:
-  using Rows = std::map<TransferKey, TransferRow>;
-
-  Rows::iterator RowOf(const activity::Activity& activity, const activity::Site& site) {
-    const activity::Op& op = activity.ops[site.op];
-    if (site.kind != activity::Kind::kCommunication)
-      return copies_.try_emplace({std::string(op.module), std::string(op.name), {}, {}, {}}).first;
-    const hlo::Collective described = steps::DescribeCollective(op);
-    const std::string_view kind = op.collective;
-    TransferKey key{std::string(op.module), std::string(op.name), described.payload_bytes, {}, {}};
-    if (op.stated_collective != nullptr) {
-      // In an all-to-all, each rank may send another amount.
-      if (kind == "all-to-all") std::get<2>(key).reset();
-      std::get<3>(key) = described.axis;
-      std::get<4>(key) = described.groups;
+  void AddMembers(const activity::Activity& activity, const merge::HostArrivals& host) {
+    const auto& [machine, process] = processes_.at(activity.host_name);
+    const std::vector<topology::JobDevice> devices = OnMachine(activity, machine, process);
+    for (std::size_t i = 0; i < devices.size(); ++i) {
+      if (!activity.devices[i].auxiliary) job_devices_.push_back(devices[i]);
     }
-    const auto [row, added] = collectives_.try_emplace(std::move(key));
-    if (!added) return row;
-    const activity::Scope scope = op.stated_collective != nullptr
-                                      ? activity::Scope{op.scope, op.pass}
-                                      : activity::ScopeOf(op.framework);
-    row->second = {std::string(kind), described, scope.path, PassName(scope.pass), op.source};
-    axis_names_.Learn(described);
-    return row;
-  }
-
-  Arrivals Total(const activity::Activity& activity,
-                 const std::vector<steps::Transfer>& transfers) {
-    Arrivals arrivals;
-    HashMap<std::uint32_t, std::pair<TransferRow*, std::vector<Arrival>*>> of_site;
-    for (const steps::Transfer& transfer : transfers) {
-      const activity::Site& site = activity.sites[transfer.site];
-      auto [entry, added] = of_site.try_emplace(transfer.site);
-      if (added && capture_.selection().match.Matches(activity.ops[site.op].name)) {
-        auto& [key, row] = *RowOf(activity, site);
-        entry.value() = {&row,
-                         site.kind == activity::Kind::kCommunication ? &arrivals[key] : nullptr};
+    for (const merge::Series& series : host.series) {
+      std::set<std::uint32_t> tags;
+      for (const merge::Arrival& arrival : series.arrivals) tags.insert(arrival.tag);
+      for (const std::uint32_t tag : tags) {
+        if (series.group && !activity.devices[series.device].auxiliary &&
+            !tagged_[tag]->described.unknown_peers)
+          tagged_[tag]->members[*series.group].push_back(devices[series.device]);
       }
-      const auto [row, list] = entry->second;
-      if (row == nullptr) continue;
-      ++row->count;
-      const hlo::Collective* stated = activity.ops[site.op].stated_collective;
-      row->all_payload_bytes +=
-          (stated != nullptr ? *stated : row->described).payload_bytes.value_or(NAN);
-      row->total_ps += transfer.range.duration_ps();
-      row->exposed_ps += transfer.exposed_ps;
-      if (list != nullptr) list->push_back({transfer.range});
     }
-    return arrivals;
   }
 
-  Rendezvous& RendezvousOf(const TransferKey& key, const DevicePlace& device) {
-    TransferRow& row = collectives_.at(key);
-    const hlo::Collective& described = row.described;
-    if (device.assumed && std::max(described.groups.size(), described.device_groups.size()) > 1) {
-      capture_.findings().Info("assumed_groups",
-                               "hosts were placed in replica groups by the order of their files' "
-                               "names, which must be that of their ranks");
-    } else if (described.groups.size() > 1 && described.device_groups.empty()) {
-      capture_.findings().Info(
-          "assumed_groups",
-          "the profile has no device assignment, so devices were placed in replica groups by their "
-          "order, which a shuffled mesh would upset");
-    }
-    return row.by_group[GroupOf(described, device).value_or(0)];
-  }
-
-  // A collective ends everywhere at once. Its starts would take a straggler for a slow clock.
-  std::int64_t EstimateSkew(const std::string& host, const Arrivals& arrivals,
-                            const DevicePlace& device) {
-    std::vector<double> offsets;
-    for (const auto& [key, each] : arrivals)
-      std::ranges::copy(RendezvousOf(key, device).EndOffsetsPs(each), std::back_inserter(offsets));
-    const std::optional<std::int64_t> skew_ps =
-        offsets.empty() ? std::nullopt : RoundedPs(stats::Median(offsets));
-    skews_.AddRow({host, reference_host_, skew_ps, offsets.size()});
-    if (std::abs(skew_ps.value_or(0)) >= kPsPerMs) {
+  Table SkewsTable() {
+    Table table("clock_skew",
+                {Text("host"), Text("reference"), Ps("skew_ps"), Integer("instances")});
+    const std::string* first = nullptr;
+    for (std::size_t i = 0; i < hosts_.size(); ++i) {
+      const auto& [host, took_part] = hosts_[i];
+      if (!took_part) continue;
+      const auto [reference, skew] = meetings_.clocks()[i];
+      if (first == nullptr) {
+        first = &host;
+      } else if (reference == i) {
+        table.AddRow({host, *first, {}, 0});
+      } else {
+        table.AddRow({host, hosts_[reference].first, skew.ps, skew.instances});
+      }
+      if (std::abs(skew.ps) < kPsPerMs) continue;
       capture_.findings().Info(
           "clock_skew",
           fmt::format("the clock of {} is {} {} that of {}; waits are corrected for it", host,
-                      FormatPs(std::abs(*skew_ps)), *skew_ps > 0 ? "ahead of" : "behind",
-                      reference_host_));
+                      FormatPs(std::abs(skew.ps)), skew.ps > 0 ? "ahead of" : "behind",
+                      hosts_[reference].first));
     }
-    return skew_ps.value_or(0);
+    return table;
   }
 
-  // Nothing if no instance was seen on several devices.
-  std::optional<Sum> BlameStragglers(const TransferKey& key, const TransferRow& row) {
-    std::optional<Sum> wait_ps;
-    std::size_t leftovers = 0;
-    for (const auto& [group, rendezvous] : row.by_group) {
-      for (const Rendezvous::Instance& instance : rendezvous.instances()) {
-        leftovers += instance.arrivals < rendezvous.devices() ? 1 : 0;
+  // Returns whether any instance was seen on several devices.
+  bool BlameStragglers() {
+    bool matched_any = false;
+    for (const merge::Rendezvous& rendezvous : meetings_.all()) {
+      for (const merge::Rendezvous::Instance& instance : rendezvous.instances()) {
+        TransferRow& row = *tagged_[instance.earliest_tag];
+        row.unmatched += instance.arrivals < rendezvous.devices() ? 1 : 0;
         if (instance.arrivals < std::max<std::int64_t>(rendezvous.devices(), 2)) continue;
-        matched_any_ = true;
-        wait_ps = wait_ps.value_or(0) + instance.wait_ps();
-        participants_[instance.last_device].caused_wait_ps += instance.wait_ps();
-        participants_[instance.last_device].times_last += instance.wait_ps() > 0 ? 1 : 0;
+        matched_any = true;
+        const Sum wait_ps = instance.wait_ps();
+        row.wait_ps = row.wait_ps.value_or(0) + wait_ps;
+        participants_[instance.last_device].caused_wait_ps += wait_ps;
+        participants_[instance.last_device].times_last += wait_ps > 0 ? 1 : 0;
       }
-      if (rendezvous.devices() < row.described.group_size) {
+      if (rendezvous.lacks_members()) {
         capture_.findings().Info(
             "missing_peers",
             "some members of a group are not in these files, so the straggler may be one of them");
       }
     }
-    if (leftovers > 0) {
-      capture_.findings().Warn(
-          "unmatched_collectives",
-          fmt::format("{} of {} could not be found on every device, and is left out of the waits",
-                      Counted(leftovers, "instance"), std::get<1>(key)));
-    }
-    return wait_ps;
+    return matched_any;
   }
 
-  static std::vector<const Rows::value_type*> ByTime(const Rows& rows) {
-    std::vector<const Rows::value_type*> sorted;
+  static std::vector<const TransferRows::value_type*> ByTime(const TransferRows& rows) {
+    std::vector<const TransferRows::value_type*> sorted;
     for (const auto& entry : rows) sorted.push_back(&entry);
     std::ranges::stable_sort(sorted, std::greater(),
                              [](const auto* entry) { return entry->second.total_ps; });
@@ -285,14 +309,12 @@ class CollectiveCollector {
   topology::BusBound BoundOf(const TransferRow& row, double bus_bytes_per_second) {
     if (!links_) return {};
     std::optional<topology::BusBound> least;
-    for (const auto& [group, rendezvous] : row.by_group) {
-      const auto members = row.members.find(&rendezvous);
-      if (members == row.members.end()) continue;
+    for (const auto& [group, members] : row.members) {
       // A permutation's group is all that its pairs connect.
       const auto size = hlo::IsPointToPoint(row.kind) && group < row.described.groups.size()
                             ? std::ssize(row.described.groups[group])
                             : row.described.group_size;
-      topology::BusBound bound = links_->Bound(members->second, size);
+      topology::BusBound bound = links_->Bound(members, size);
       if (!least || bound.bytes_per_second < least->bytes_per_second) least = std::move(bound);
     }
     if (least && !least->bytes_per_second) {
@@ -331,7 +353,12 @@ class CollectiveCollector {
       const auto& [key, row] = *entry;
       const std::optional<std::int64_t> group_size = row.described.group_size;
       const hlo::Groups& groups = row.described.groups;
-      const std::optional<Sum> wait_ps = BlameStragglers(key, row);
+      if (row.unmatched > 0) {
+        capture_.findings().Warn(
+            "unmatched_collectives",
+            fmt::format("{} of {} could not be found on every device, and is left out of the waits",
+                        Counted(row.unmatched, "instance"), std::get<1>(key)));
+      }
       const double per_second = Ratio(Sum{row.count} * kPsPerSecond, row.total_ps);
       const double bytes = row.all_payload_bytes / static_cast<double>(row.count);
       const double members = group_size ? static_cast<double>(*group_size) : NAN;
@@ -344,7 +371,7 @@ class CollectiveCollector {
       }
       const topology::BusBound bound = BoundOf(row, known_bus);
       const std::string axis = axis_names_.NameOf(row.described);
-      AddToAxis(axis, row, wait_ps);
+      AddToAxis(axis, row);
       std::vector<std::string> listed;
       listed.reserve(groups.size());
       for (const auto& group : groups)
@@ -357,7 +384,7 @@ class CollectiveCollector {
                     group_size,
                     capture_.Checked(row.total_ps),
                     capture_.Checked(row.exposed_ps),
-                    wait_ps ? capture_.Checked(*wait_ps) : std::nullopt,
+                    row.wait_ps ? capture_.Checked(*row.wait_ps) : std::nullopt,
                     Ratio(row.total_ps - row.exposed_ps, row.total_ps),
                     hlo::AlgorithmBytes(row.kind, bytes, members) * per_second,
                     bus,
@@ -374,7 +401,7 @@ class CollectiveCollector {
     return table;
   }
 
-  void AddToAxis(const std::string& name, const TransferRow& row, std::optional<Sum> wait_ps) {
+  void AddToAxis(const std::string& name, const TransferRow& row) {
     AxisRow& axis = axes_[name];
     if (!hlo::IsPointToPoint(row.kind)) axis.group_size = row.described.group_size;
     if (!row.kind.empty()) axis.kinds.insert(row.kind);
@@ -383,7 +410,7 @@ class CollectiveCollector {
     axis.payload_bytes += row.all_payload_bytes;
     axis.total_ps += row.total_ps;
     axis.exposed_ps += row.exposed_ps;
-    if (wait_ps) axis.wait_ps = axis.wait_ps.value_or(0) + *wait_ps;
+    if (row.wait_ps) axis.wait_ps = axis.wait_ps.value_or(0) + *row.wait_ps;
   }
 
   Table AxesTable() {
@@ -417,26 +444,35 @@ class CollectiveCollector {
   }
 
   Capture& capture_;
-  Rows collectives_;
-  Rows copies_;
-  DeviceIds ids_;
+  const std::optional<Wiring>& wiring_;
+  TransferRows collectives_;
+  TransferRows copies_;
+  std::vector<TransferRow*> tagged_;
+  std::map<const TransferRow*, std::uint32_t> tags_;
+  merge::Meetings meetings_;
+  // As Meetings numbers them, each with whether it took part in anything.
+  std::vector<std::pair<std::string, bool>> hosts_;
+  // By host, its machine and its place among the processes there.
+  std::map<std::string, std::pair<std::string, int>> processes_;
   steps::MeshAxes axis_names_;
   std::map<std::string, AxisRow> axes_;
   std::vector<Participant> participants_;
   std::vector<topology::JobDevice> job_devices_;
   std::optional<topology::JobLinks> links_;
-  bool matched_any_ = false;
-  std::string reference_host_;
-  Table skews_{"clock_skew",
-               {Text("host"), Text("reference"), Ps("skew_ps"), Integer("instances")}};
 };
 
 }  // namespace
 
 Report Collectives(Capture& capture, const std::optional<Wiring>& wiring) {
-  CollectiveCollector collector(capture);
-  capture.ForEachHost(activity::Detail::kTimeline,
-                      [&](const activity::Activity& activity) { collector.Add(activity); });
+  CollectiveCollector collector(capture, wiring);
+  capture.MapHosts(
+      activity::Detail::kTimeline, Capture::Clipping::kClipped,
+      [&](const activity::Activity& activity, TimeRange) {
+        return MeasureTransfers(capture, activity);
+      },
+      [&](const activity::Activity& activity, HostTransfers host) {
+        collector.Add(activity, std::move(host));
+      });
   // Then all of the job's communication is on the host.
   if (collector.empty() && capture.selection().devices.choices.empty() &&
       capture.findings().Has("host_collectives")) {
@@ -445,7 +481,7 @@ Report Collectives(Capture& capture, const std::optional<Wiring>& wiring) {
     Capture on_host(capture.job(), std::move(selection));
     return Collectives(on_host, wiring);
   }
-  return collector.Finish(wiring);
+  return collector.Finish();
 }
 
 }  // namespace xplainer::analysis

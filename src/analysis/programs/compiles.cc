@@ -14,7 +14,7 @@ Report Compiles(Capture& capture) {
               {Text("name"), Integer("step"), Ps("start_ps"), Ps("total_ps"), Ps("tracing_ps"),
                Ps("lowering_ps"), Ps("compiling_ps"), Boolean("recompile"), Detail(Text("reason")),
                Detail(Text("shapes")), Detail(Text("host"))});
-  StepCollector collector(capture, nullptr);
+  StepCollector collector(capture);
   const auto add_host = [&](const activity::Activity& activity) {
     if (activity.host.compiles.empty()) return;
     std::map<std::int64_t, std::int64_t> step_by_start;

@@ -241,7 +241,7 @@ class RooflineCollector {
 
 Report Roofline(Capture& capture, const GivenPeaks& given) {
   RooflineCollector roofline(capture, given);
-  StepCollector steps(capture, Grouping::kModule);
+  StepCollector steps(capture);
   // Steps are found among whole ops, so a time filter costs a second pass.
   const bool one_pass = capture.selection().time.unbounded();
   if (!one_pass)
@@ -250,7 +250,7 @@ Report Roofline(Capture& capture, const GivenPeaks& given) {
   capture.ForEachHost(
       activity::Detail::kTimeline,
       [&](const activity::Activity& activity) {
-        steps.Add(activity, roofline.Add(activity, one_pass));
+        steps.Add(activity, RowsBy(Grouping::kModule, activity), roofline.Add(activity, one_pass));
       },
       Capture::Clipping::kWhole);
   return roofline.Finish(steps.Finish());

@@ -240,7 +240,7 @@ class Predictor {
   Capture& capture_;
   const WhatIfQuestion& question_;
   Scales scales_;
-  StepCollector steps_{capture_, nullptr};
+  StepCollector steps_{capture_};
   JobGraph graph_{capture_, kMostOps};
   // The first of each stands for unlabelled work.
   std::vector<Lever> levers_ = std::vector<Lever>(1);

@@ -1,4 +1,4 @@
-#include "analysis/counted_steps.h"
+#include "merge/counted_steps.h"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "stats/estimate.h"
 
-namespace xplainer::analysis {
+namespace xplainer::merge {
 namespace {
 
 // An outlier is this many robust standard deviations from the median, and this share of it.
@@ -22,7 +22,7 @@ constexpr std::size_t kMostWarmUpSteps = 3;
 // Unless they compile, warm-up steps after the first are at most one in so many.
 constexpr std::size_t kStepsPerWarmUpStep = 5;
 
-bool IsMeasured(const JobStep& step) { return step.period_ps && !step.partial; }
+bool IsMeasured(const JobStep& step) { return step.period_ps && !step.partial && !step.empty; }
 
 struct Usual {
   double median_ps = 0;
@@ -97,7 +97,8 @@ void ChooseCountedSteps(JobSteps& job, Findings& findings) {
     // Warm-up is counted where the user chose nothing else.
     for (JobStep& step : steps) step.counted = IsMeasured(step);
   }
-  if (!steps.empty() && std::ranges::none_of(steps, &JobStep::counted) && !steps.back().partial) {
+  if (!steps.empty() && std::ranges::none_of(steps, &JobStep::counted) && !steps.back().partial &&
+      !steps.back().empty) {
     steps.back().period_ps = steps.back().duration_ps;
     steps.back().counted = true;
     findings.Warn(
@@ -153,7 +154,7 @@ std::vector<SlowUncountedStep> SlowUncountedSteps(const JobSteps& job) {
   for (const auto& [kind, own] : by_kind) usual[kind] = by_kind.size() > 1 ? UsualOf(own) : overall;
   std::vector<SlowUncountedStep> slow;
   for (const JobStep& step : job.steps) {
-    if (step.counted) continue;
+    if (step.counted || step.empty) continue;
     const Usual own = usual.try_emplace(step.kind, overall).first->second;
     if (static_cast<double>(step.duration_ps) - own.median_ps > own.limit_ps)
       slow.push_back({&step, own.median_ps});
@@ -181,6 +182,7 @@ std::vector<std::size_t> CountedOnHost(const steps::HostSteps& host, TimeRange t
     if (k + 1 < host.steps.size()) step.period_ps = step.range.duration_ps();
     step.kind = host.steps[k].kind;
     step.aside = host.steps[k].aside;
+    step.empty = host.steps[k].empty;
     step.partial = host.steps[k].partial;
     step.duration_ps = step.range.duration_ps();
     step.chosen = time.Contains(step.range);
@@ -244,4 +246,4 @@ std::string StepContrast::Describe(const JobStep& step, bool only_growth) const 
                      FormatSeconds(most.ps / 1e12));
 }
 
-}  // namespace xplainer::analysis
+}  // namespace xplainer::merge

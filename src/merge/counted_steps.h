@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/job_steps.h"
+#include "merge/job_steps.h"
 
-namespace xplainer::analysis {
+namespace xplainer::merge {
 
 // The rule of which steps statistics use. Marks warm-up and outliers, and drops the steps that
 // were not chosen.
@@ -49,4 +49,4 @@ class StepContrast {
   double usual_period_ps_ = 0;
 };
 
-}  // namespace xplainer::analysis
+}  // namespace xplainer::merge

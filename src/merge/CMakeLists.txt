@@ -1,0 +1,1 @@
+xplainer_layer(merge USES xplainer_stats xplainer_steps)

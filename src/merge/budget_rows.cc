@@ -1,0 +1,56 @@
+#include "merge/budget_rows.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace xplainer::merge {
+namespace {
+
+// Without the topic, which changes.
+std::size_t HashOf(const BudgetRow& row) {
+  return Hash()(std::tuple(row.name, row.program_id.value_or(0), static_cast<int>(row.cause)));
+}
+
+}  // namespace
+
+BudgetRows::BudgetRows() { Number({CauseName(activity::Cause::kUnexplained), "idle"}); }
+
+std::uint32_t BudgetRows::Find(const BudgetRow& row, std::size_t hash) const {
+  return places_.Find(hash, [&](std::uint32_t place) { return rows_[place] == row; });
+}
+
+std::uint32_t BudgetRows::Number(const BudgetRow& row) {
+  const std::size_t hash = HashOf(row);
+  if (const std::uint32_t known = Find(row, hash); known != ListIndex::kNone) return known;
+  places_.Add(hash, rows_.size());
+  rows_.push_back({strings_.Copy(row.name), strings_.Keep(row.kind), strings_.Keep(row.module),
+                   row.program_id, row.cause, row.topic});
+  return static_cast<std::uint32_t>(rows_.size() - 1);
+}
+
+void BudgetRows::RenumberTopics(std::span<const std::uint32_t> topics) {
+  for (BudgetRow& row : rows_) row.topic = topics[row.topic];
+}
+
+std::vector<std::uint32_t> BudgetRows::JoinTopics() {
+  places_ = {};
+  std::vector<std::uint32_t> numbers;
+  if (std::ranges::all_of(rows_, [](const BudgetRow& row) { return row.topic == 0; }))
+    return numbers;
+  std::size_t kept = 0;
+  for (BudgetRow row : rows_) {
+    row.topic = 0;
+    const std::size_t hash = HashOf(row);
+    std::uint32_t& number = numbers.emplace_back(Find(row, hash));
+    if (number != ListIndex::kNone) continue;
+    places_.Add(hash, kept);
+    number = static_cast<std::uint32_t>(kept);
+    rows_[kept++] = row;
+  }
+  places_ = {};
+  if (kept == rows_.size()) numbers.clear();
+  rows_.resize(kept);
+  return numbers;
+}
+
+}  // namespace xplainer::merge

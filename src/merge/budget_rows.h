@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "activity/host_timeline.h"
+#include "base/hash_map.h"
+#include "base/string_pool.h"
+
+namespace xplainer::merge {
+
+struct BudgetRow {
+  std::string_view name;
+  std::string_view kind;  // "compute", "communication", "copy" or "idle".
+  std::string_view module;
+  std::optional<std::uint64_t> program_id;
+  activity::Cause cause = activity::Cause::kUnexplained;  // Of an idle row.
+  // Parts one row's time for the advice, until JobMerge::Finish.
+  std::uint32_t topic = 0;
+
+  // Empty unless it is an idle row.
+  std::string_view CauseName() const { return kind == "idle" ? activity::CauseName(cause) : ""; }
+  auto operator<=>(const BudgetRow&) const = default;
+};
+
+// The distinct rows of a budget, with their text. Row 0 is the idle time that nothing explains.
+class BudgetRows {
+ public:
+  BudgetRows();
+
+  // Adds a copy of the row if it is new.
+  std::uint32_t Number(const BudgetRow& row);
+  void Reserve(std::size_t rows) { rows_.reserve(rows); }
+  // Topic i becomes topics[i], which must all differ.
+  void RenumberTopics(std::span<const std::uint32_t> topics);
+  // Makes one of the rows that differ only in their topic, and gives each old row's new number.
+  // That list is empty if none changed. Nothing can be added afterwards.
+  std::vector<std::uint32_t> JoinTopics();
+
+  const BudgetRow& operator[](std::size_t number) const { return rows_[number]; }
+  std::size_t size() const { return rows_.size(); }
+  auto begin() const { return rows_.begin(); }
+  auto end() const { return rows_.end(); }
+
+ private:
+  std::uint32_t Find(const BudgetRow& row, std::size_t hash) const;
+
+  StringPool strings_;
+  std::vector<BudgetRow> rows_;
+  ListIndex places_;
+};
+
+}  // namespace xplainer::merge

@@ -1,0 +1,157 @@
+#include "merge/rendezvous.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+namespace xplainer::merge {
+namespace {
+
+using Instance = Rendezvous::Instance;
+
+std::int64_t EndOf(const Instance& instance) { return instance.range.end_ps; }
+
+TimeRange Unskewed(TimeRange range, std::int64_t skew_ps) {
+  return {ClampInstant(Sum{range.start_ps} - skew_ps), ClampInstant(Sum{range.end_ps} - skew_ps)};
+}
+
+bool AreOfOtherSteps(const Arrival& arrival, const Instance& instance) {
+  return arrival.step != instance.step && arrival.step != kNoStep && instance.step != kNoStep;
+}
+
+// The places of those that have a step, by step and then by start.
+template <class Items>
+std::vector<std::size_t> InOrderOfStep(const Items& items) {
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (items[i].step != kNoStep) places.push_back(i);
+  }
+  const auto key = [&](std::size_t i) { return std::pair(items[i].step, items[i].range.start_ps); };
+  if (!std::ranges::is_sorted(places, {}, key)) std::ranges::stable_sort(places, {}, key);
+  return places;
+}
+
+}  // namespace
+
+Sum Instance::wait_ps() const {
+  // A sender may be done before its receiver comes.
+  if (arrivals == 2) return earliest.Clip({earliest.start_ps, last_start_ps}).duration_ps();
+  return std::min(Sum{last_start_ps} * arrivals - starts_ps, durations_ps);
+}
+
+// Every member runs a step's collectives in one order.
+void Rendezvous::MatchByStep(std::span<const Arrival> arrivals,
+                             std::vector<std::size_t>& matches) const {
+  const std::vector<std::size_t> own = InOrderOfStep(arrivals);
+  if (own.empty()) return;
+  const std::vector<std::size_t> known = InOrderOfStep(instances_);
+  auto next = known.begin();
+  for (auto first = own.begin(); first != own.end();) {
+    const std::int64_t step = arrivals[*first].step;
+    const auto last =
+        std::find_if(first, own.end(), [&](std::size_t i) { return arrivals[i].step != step; });
+    next =
+        std::find_if(next, known.end(), [&](std::size_t i) { return instances_[i].step >= step; });
+    const auto after =
+        std::find_if(next, known.end(), [&](std::size_t i) { return instances_[i].step != step; });
+    if (last - first == after - next) {
+      while (first != last) matches[*first++] = *next++;
+    }
+    first = last;
+  }
+}
+
+// An arrival and an instance match if each is the other's nearest.
+void Rendezvous::MatchByTime(std::span<const Arrival> arrivals, std::int64_t skew_ps,
+                             std::vector<std::size_t>& matches) const {
+  // Whether they cannot have met, and how far apart their ends are.
+  using Distance = std::pair<bool, std::int64_t>;
+  struct Claim {
+    Distance distance = {true, kMaxPs};
+    std::size_t arrival = kUnmatched;
+  };
+  std::vector<Claim> claims(instances_.size());
+  for (std::size_t i = 0; i < arrivals.size(); ++i) {
+    if (matches[i] != kUnmatched) {
+      claims[matches[i]] = {{false, -1}, i};
+      continue;
+    }
+    const TimeRange range = Unskewed(arrivals[i].range, skew_ps);
+    const auto distance_to = [&](std::size_t k) {
+      const Instance& instance = instances_[k];
+      const bool apart = range.start_ps > EndOf(instance) + kClockSlackPs ||
+                         range.end_ps < instance.last_start_ps - kClockSlackPs;
+      return Distance(all_meet_ && apart, std::abs(range.end_ps - EndOf(instance)));
+    };
+    const auto next = static_cast<std::size_t>(
+        std::ranges::lower_bound(instances_, range.end_ps, {}, EndOf) - instances_.begin());
+    const std::size_t nearest = std::ranges::min(
+        {next == 0 ? 0 : next - 1, std::min(next, instances_.size() - 1)}, {}, distance_to);
+    const Distance distance = distance_to(nearest);
+    if (AreOfOtherSteps(arrivals[i], instances_[nearest]) && (!all_meet_ || distance.first))
+      continue;
+    if (distance < claims[nearest].distance) claims[nearest] = {distance, i};
+  }
+  for (std::size_t k = 0; k < claims.size(); ++k) {
+    if (claims[k].arrival != kUnmatched) matches[claims[k].arrival] = k;
+  }
+}
+
+// Between two matches, what is left on both sides is paired if it is as much.
+void Rendezvous::MatchByOrder(std::span<const Arrival> arrivals,
+                              std::vector<std::size_t>& matches) const {
+  std::vector<bool> taken(instances_.size());
+  for (const std::size_t match : matches) {
+    if (match != kUnmatched) taken[match] = true;
+  }
+  for (std::size_t first = 0; first < arrivals.size(); ++first) {
+    std::size_t last = first;
+    while (last < arrivals.size() && matches[last] == kUnmatched) ++last;
+    const std::size_t from = first == 0 ? 0 : matches[first - 1] + 1;
+    const std::size_t to = last < arrivals.size() ? matches[last] : instances_.size();
+    for (std::size_t k = from; k < to && to - from == last - first; ++k) {
+      const std::size_t i = first + k - from;
+      if (!taken[k] && !AreOfOtherSteps(arrivals[i], instances_[k])) matches[i] = k;
+    }
+    first = last;
+  }
+}
+
+std::vector<std::size_t> Rendezvous::Match(std::span<const Arrival> arrivals,
+                                           std::optional<std::int64_t> skew_ps) const {
+  std::vector<std::size_t> matches(arrivals.size(), kUnmatched);
+  if (instances_.empty()) return matches;
+  const auto done = [&] { return std::ranges::find(matches, kUnmatched) == matches.end(); };
+  MatchByStep(arrivals, matches);
+  if (skew_ps && !done()) MatchByTime(arrivals, *skew_ps, matches);
+  if (skew_ps && !done()) MatchByOrder(arrivals, matches);
+  return matches;
+}
+
+void Rendezvous::Add(std::uint32_t device, std::span<Arrival> arrivals, std::int64_t skew_ps,
+                     std::uint32_t& next_id) {
+  const std::vector<std::size_t> matches = Match(arrivals, skew_ps);
+  if (++devices_ == 1) instances_.reserve(arrivals.size());
+  for (std::size_t i = 0; i < arrivals.size(); ++i) {
+    const TimeRange range = Unskewed(arrivals[i].range, skew_ps);
+    Instance& instance = matches[i] != kUnmatched
+                             ? instances_[matches[i]]
+                             : instances_.emplace_back(Instance{
+                                   .range = range, .step = arrivals[i].step, .id = next_id++});
+    arrivals[i].instance = instance.id;
+    instance.starts_ps += range.start_ps;
+    instance.durations_ps += range.duration_ps();
+    if (++instance.arrivals == 1 || range.start_ps < instance.earliest.start_ps) {
+      instance.earliest = range;
+      instance.earliest_tag = arrivals[i].tag;
+    }
+    if (range.start_ps > instance.last_start_ps) {
+      instance.last_start_ps = range.start_ps;
+      instance.last_device = device;
+    }
+  }
+  if (!std::ranges::is_sorted(instances_, {}, EndOf))
+    std::ranges::stable_sort(instances_, {}, EndOf);
+}
+
+}  // namespace xplainer::merge

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/units.h"
+#include "merge/arrivals.h"
+
+namespace xplainer::merge {
+
+// Tracers place a device's events on their machine's clock to about this.
+inline constexpr std::int64_t kClockSlackPs = 20 * kPsPerUs;
+
+// The instances of one collective in one group of devices, joined one device at a time. Its times
+// are on the clock of the first device's host.
+class Rendezvous {
+ public:
+  struct Instance {
+    // The arrival of the first device to be added, and that which began first.
+    TimeRange range;
+    TimeRange earliest;
+    Sum starts_ps = 0;
+    Sum durations_ps = 0;
+    std::int64_t step = kNoStep;
+    std::int64_t last_start_ps = -kMaxPs;
+    std::uint32_t id = 0;
+    std::uint32_t arrivals = 0;
+    std::uint32_t earliest_tag = 0;
+    std::uint32_t last_device = 0;
+
+    // How long the others waited for the last.
+    Sum wait_ps() const;
+  };
+
+  static constexpr std::size_t kUnmatched = SIZE_MAX;
+
+  Rendezvous(const Collective& collective, std::uint32_t host)
+      : all_meet_(collective.role == Role::kAll),
+        members_(collective.described.group_size),
+        host_(host) {}
+
+  // `skew_ps` is how far the arrivals' clock is ahead. New instances take their ids from `next_id`.
+  void Add(std::uint32_t device, std::span<Arrival> arrivals, std::int64_t skew_ps,
+           std::uint32_t& next_id);
+
+  // For each arrival, the place of its instance. Without a skew, only steps can match them.
+  std::vector<std::size_t> Match(std::span<const Arrival> arrivals,
+                                 std::optional<std::int64_t> skew_ps) const;
+
+  // In order of end.
+  const std::vector<Instance>& instances() const { return instances_; }
+  std::int64_t devices() const { return devices_; }
+  bool lacks_members() const { return devices_ < members_; }
+  std::uint32_t host() const { return host_; }
+
+ private:
+  void MatchByStep(std::span<const Arrival> arrivals, std::vector<std::size_t>& matches) const;
+  void MatchByTime(std::span<const Arrival> arrivals, std::int64_t skew_ps,
+                   std::vector<std::size_t>& matches) const;
+  void MatchByOrder(std::span<const Arrival> arrivals, std::vector<std::size_t>& matches) const;
+
+  std::vector<Instance> instances_;
+  bool all_meet_;
+  std::optional<std::int64_t> members_;
+  std::uint32_t host_;
+  std::int64_t devices_ = 0;
+};
+
+}  // namespace xplainer::merge
