@@ -1,7 +1,7 @@
 #include "simulation/device_tasks.h"
 
 #include <algorithm>
-#include <cmath>
+#include <map>
 #include <ranges>
 
 #include "base/units.h"
@@ -24,30 +24,43 @@ constexpr double kLongestLaunchLagPs = kPsPerMs;
 class StreamTasks {
  public:
   StreamTasks(const HostPart& part, const activity::Device& device, Stream& stream)
-      : part_(part), block_(part.block), device_(device), stream_(stream) {}
+      : part_(part), block_(part.block), device_(device), stream_(stream) {
+    // By site, the first slice of its latest collective.
+    HashMap<std::uint32_t, const Slice*> firsts;
+    for (const Slice& slice : stream.slices) {
+      if (!device.runs_inline || part.activity.sites[slice.site].kind != Kind::kCommunication)
+        continue;
+      if (!slice.resumes || !firsts.contains(slice.site)) firsts[slice.site] = &slice;
+      const Slice*& longest = longest_[firsts[slice.site]];
+      if (longest == nullptr || slice.range.duration_ps() > longest->range.duration_ps())
+        longest = &slice;
+    }
+  }
 
-  void Add(Piece& piece) {
+  void Add(Slice& slice) {
     // The second half of an asynchronous op takes this long if it need not wait.
     constexpr std::int64_t kShortestWaitPs = kPsPerUs;
-    const activity::Site& site = part_.activity.sites[piece.site];
+    const activity::Site& site = part_.activity.sites[slice.site];
     const activity::Op& op = part_.activity.ops[site.op];
     const bool in_halves = !site.is_kernel && site.kind != Kind::kCompute && !device_.on_host;
-    const Piece* start = in_halves ? StartOf(op) : nullptr;
-    if (start != nullptr && piece.range.duration_ps() >= kShortestWaitPs) {
-      piece.first_task = AddInstant(piece, piece.range.start_ps);
-      AddTransfer(piece, start->last_task, start->range.end_ps);
+    const Slice* start = in_halves ? StartOf(op) : nullptr;
+    if (device_.runs_inline && site.kind == Kind::kCommunication) {
+      AddInlineCollective(slice);
+    } else if (start != nullptr && slice.range.duration_ps() >= kShortestWaitPs) {
+      slice.first_task = AddInstant(slice, slice.range.start_ps);
+      AddTransfer(slice, start->last_task, start->range.end_ps);
     } else if (site.kind == Kind::kCommunication && start == nullptr &&
                !(in_halves && steps::StartsAnother(op))) {
-      piece.first_task = AddInstant(piece, piece.range.start_ps);
-      AddTransfer(piece, piece.first_task, piece.range.start_ps);
+      slice.first_task = AddInstant(slice, slice.range.start_ps);
+      AddTransfer(slice, slice.first_task, slice.range.start_ps);
     } else {
-      piece.first_task = piece.last_task = block_.Add(TaskOf(piece, piece.range, stream_.lane));
+      slice.first_task = slice.last_task = block_.Add(TaskOf(slice, slice.range, stream_.lane));
     }
-    if (in_halves) latest_[op.name] = &piece;
+    if (in_halves) latest_[op.name] = &slice;
   }
 
  private:
-  const Piece* StartOf(const activity::Op& op) {
+  const Slice* StartOf(const activity::Op& op) {
     if (!steps::CompletesAnother(op)) return nullptr;
     const auto [name, added] = start_names_.try_emplace(&op);
     if (added) name->second = steps::NameOfStart(op);
@@ -55,33 +68,45 @@ class StreamTasks {
     return found == latest_.end() ? nullptr : found->second;
   }
 
-  Task TaskOf(const Piece& piece, TimeRange range, std::uint32_t lane) const {
-    return {range, static_cast<double>(range.duration_ps()), part_.labels.of_site(piece.site), lane,
-            piece.step};
+  // The ops that its thread runs meanwhile cut it up. It arrives with its first slice, and waits
+  // for its peers in the longest.
+  void AddInlineCollective(Slice& slice) {
+    if (longest_.contains(&slice)) begun_[slice.site] = &slice;
+    const Slice& first = *begun_[slice.site];
+    slice.first_task = AddInstant(slice, slice.range.start_ps);
+    if (longest_[&first] == &slice)
+      return AddTransfer(slice, first.first_task, first.range.start_ps);
+    slice.last_task = block_.Add(TaskOf(slice, slice.range, stream_.lane));
+    block_.dependencies.push_back({slice.first_task, slice.last_task});
   }
 
-  std::uint32_t AddInstant(const Piece& piece, std::int64_t ps) {
-    return block_.Add(TaskOf(piece, {ps, ps}, stream_.lane));
+  Task TaskOf(const Slice& slice, TimeRange range, std::uint32_t lane) const {
+    return {range, static_cast<double>(range.duration_ps()), part_.labels.of_site(slice.site), lane,
+            slice.step};
   }
 
-  void AddTransfer(Piece& piece, std::uint32_t arrival, std::int64_t start_ps) {
-    const activity::Site& site = part_.activity.sites[piece.site];
+  std::uint32_t AddInstant(const Slice& slice, std::int64_t ps) {
+    return block_.Add(TaskOf(slice, {ps, ps}, stream_.lane));
+  }
+
+  void AddTransfer(Slice& slice, std::uint32_t arrival, std::int64_t start_ps) {
+    const activity::Site& site = part_.activity.sites[slice.site];
     const bool communicates = site.kind == Kind::kCommunication;
     if (link_ == kNone)
       link_ = part_.AddLane(LaneKind::kDevice, device_.name, block_.lanes[stream_.lane].rank);
-    const std::uint32_t transfer = block_.Add(TaskOf(piece, {start_ps, piece.range.end_ps}, link_));
-    piece.last_task = AddInstant(piece, piece.range.end_ps);
+    const std::uint32_t transfer = block_.Add(TaskOf(slice, {start_ps, slice.range.end_ps}, link_));
+    slice.last_task = AddInstant(slice, slice.range.end_ps);
     block_.dependencies.push_back({arrival, transfer});
-    block_.dependencies.push_back({piece.first_task, piece.last_task});
+    block_.dependencies.push_back({slice.first_task, slice.last_task});
     block_.dependencies.push_back(
-        {.from = transfer, .to = piece.last_task, .exposes = communicates});
+        {.from = transfer, .to = slice.last_task, .exposes = communicates});
     if (!communicates) return;
     // Transfers that did not overlap are taken to need the same links.
-    if (latest_transfer_ == kNone ? arrival == piece.first_task
+    if (latest_transfer_ == kNone ? arrival == slice.first_task
                                   : block_.tasks[latest_transfer_].recorded.end_ps <= start_ps)
       block_.dependencies.push_back(part_.After(link_, latest_transfer_, transfer));
     latest_transfer_ = transfer;
-    block_.members.push_back({arrival, transfer, piece.site});
+    block_.members.push_back({arrival, transfer, slice.site});
   }
 
   const HostPart& part_;
@@ -91,7 +116,9 @@ class StreamTasks {
   std::uint32_t link_ = kNone;
   std::uint32_t latest_transfer_ = kNone;
   std::map<const activity::Op*, std::string> start_names_;
-  HashMap<std::string_view, const Piece*> latest_;
+  HashMap<std::string_view, const Slice*> latest_;
+  std::map<const Slice*, const Slice*> longest_;  // By a collective's first slice.
+  HashMap<std::uint32_t, const Slice*> begun_;    // By site.
 };
 
 // When work ended on any of a device's streams, of which there may be thousands.
@@ -104,21 +131,21 @@ class StreamEnds {
     }
     for (const Stream& stream : device.streams | std::views::reverse) {
       idle_from_ps_.push_back(stream.idle_from_ps);
-      for (const Piece& piece : stream.pieces)
-        ends_.push_back({piece.range.end_ps, &stream, &piece});
+      for (const Slice& slice : stream.slices)
+        ends_.push_back({slice.range.end_ps, &stream, &slice});
     }
     std::ranges::sort(idle_from_ps_);
     std::ranges::stable_sort(ends_, {}, &End::ps);
   }
 
-  // The piece of another stream that ended last by `ps`, if after `since_ps`.
-  const Piece* LatestElsewhere(const Stream& own, std::int64_t ps, std::int64_t since_ps) const {
+  // The slice of another stream that ended last by `ps`, if after `since_ps`.
+  const Slice* LatestElsewhere(const Stream& own, std::int64_t ps, std::int64_t since_ps) const {
     const std::span ended(ends_.begin(), std::ranges::upper_bound(ends_, ps, {}, &End::ps));
     for (const End& end : ended | std::views::reverse) {
       if (end.ps <= since_ps) break;
-      if (end.stream != &own && end.piece->range.start_ps < ps &&
-          end.stream->LastBy(ps) == end.piece)
-        return end.piece;
+      if (end.stream != &own && end.slice->range.start_ps < ps &&
+          end.stream->LastBy(ps) == end.slice)
+        return end.slice;
     }
     return nullptr;
   }
@@ -133,14 +160,14 @@ class StreamEnds {
   struct End {
     std::int64_t ps;
     const Stream* stream;
-    const Piece* piece;
+    const Slice* slice;
   };
 
   std::vector<End> ends_;  // Of equal ones, the first stream's is last.
   std::vector<std::int64_t> idle_from_ps_;
 };
 
-// Ties the pieces of one stream to what they waited for.
+// Ties the slices of one stream to what they waited for.
 class StreamLinker {
  public:
   StreamLinker(const HostPart& part, const DeviceStreams& device, const StreamEnds& ends,
@@ -155,33 +182,34 @@ class StreamLinker {
   void Link() {
     if (!part_.has_launches() && stream_.main) return LinkThroughGaps();
     MeasureUsualLags();
-    for (const Piece& piece : stream_.pieces) LinkByTimes(piece);
+    if (stream_.main) FindInputs();
+    for (const Slice& slice : stream_.slices) LinkByTimes(slice);
   }
 
  private:
-  // Something that ended before a piece began.
+  // Something that ended before a slice began.
   struct Cause {
     Dependency dependency;
     std::int64_t at_ps;
     double usual_lag_ps;
   };
 
-  const Piece* Before(const Piece& piece) const {
-    return &piece == stream_.pieces.data() ? nullptr : &piece - 1;
+  const Slice* Before(const Slice& slice) const {
+    return &slice == stream_.slices.data() ? nullptr : &slice - 1;
   }
-  std::int64_t IdleFromPs(const Piece& piece) const {
-    return Before(piece) == nullptr ? stream_.idle_from_ps : Before(piece)->range.end_ps;
+  std::int64_t IdleFromPs(const Slice& slice) const {
+    return Before(slice) == nullptr ? stream_.idle_from_ps : Before(slice)->range.end_ps;
   }
-  Kind KindOf(const Piece& piece) const { return part_.activity.sites[piece.site].kind; }
+  Kind KindOf(const Slice& slice) const { return part_.activity.sites[slice.site].kind; }
 
   void MeasureUsualLags() {
     std::vector<double> orders_ps;
     std::vector<double> launches_ps;
-    for (const Piece& piece : stream_.pieces) {
-      const std::int64_t ready_ps = std::max(IdleFromPs(piece), piece.launch_ps);
-      if (ready_ps == -kFarthestPs || LatestElsewhere(piece, ready_ps) != nullptr) continue;
-      (ready_ps == piece.launch_ps ? launches_ps : orders_ps)
-          .push_back(std::max(static_cast<double>(piece.range.start_ps - ready_ps), 0.0));
+    for (const Slice& slice : stream_.slices) {
+      const std::int64_t ready_ps = std::max(IdleFromPs(slice), slice.launch_ps);
+      if (ready_ps == -kFarthestPs || LatestElsewhere(slice, ready_ps) != nullptr) continue;
+      (ready_ps == slice.launch_ps ? launches_ps : orders_ps)
+          .push_back(std::max(static_cast<double>(slice.range.start_ps - ready_ps), 0.0));
     }
     order_lag_ps_ = orders_ps.empty() ? 0 : stats::Median(orders_ps);
     const double longest_ps =
@@ -189,68 +217,98 @@ class StreamLinker {
     launch_lag_ps_ = launches_ps.empty() ? 0 : std::min(stats::Median(launches_ps), longest_ps);
   }
 
-  const Piece* LatestElsewhere(const Piece& piece, std::int64_t since_ps) const {
-    return ends_.LatestElsewhere(stream_, piece.range.start_ps, since_ps);
+  const Slice* LatestElsewhere(const Slice& slice, std::int64_t since_ps) const {
+    return ends_.LatestElsewhere(stream_, slice.range.start_ps, since_ps);
+  }
+
+  void FindInputs() {
+    for (const Stream& other : device_.streams) {
+      for (const Slice& slice : other.main ? std::span<const Slice>() : other.slices) {
+        if (KindOf(slice) != Kind::kCommunication || slice.launch_ps == kNoLaunch) continue;
+        collective_launches_ps_.push_back(slice.launch_ps);
+        const activity::Op& op = part_.activity.ops[part_.activity.sites[slice.site].op];
+        if (op.collective == "all-gather" || op.collective == "all-to-all" ||
+            (op.stated_collective != nullptr && op.stated_collective->receives_from))
+          inputs_.push_back(&slice);
+      }
+    }
+    std::ranges::sort(collective_launches_ps_);
+    std::ranges::stable_sort(inputs_, std::greater(), &Slice::launch_ps);
+  }
+
+  // Compute needs what a collective brings, even if that came early. It does so from when the host
+  // next made a stream wait, or else prefetched with another collective.
+  void AddInputs(const Slice& slice) {
+    const auto needed = [&](std::span<const std::int64_t> calls_ps) {
+      const auto next = std::ranges::upper_bound(calls_ps, inputs_.back()->launch_ps);
+      return next != calls_ps.end() && *next <= slice.launch_ps;
+    };
+    for (; !inputs_.empty() && inputs_.back()->range.end_ps <= slice.range.start_ps &&
+           (needed(part_.activity.host.stream_waits_ps) || needed(collective_launches_ps_));
+         inputs_.pop_back())
+      causes_.push_back(
+          {{inputs_.back()->last_task, slice.first_task}, inputs_.back()->range.end_ps, 0});
   }
 
   // A collective needs the compute that was launched before it, and a step the collectives of the
   // one before, whether or not they kept it waiting this time.
-  void AddImplied(const Piece& piece) {
+  void AddImplied(const Slice& slice) {
     if (!stream_.main) {
-      if (KindOf(piece) != Kind::kCommunication) return;
-      const Piece* last =
-          device_.streams[device_.main].LastBy(piece.range.start_ps, piece.launch_ps);
-      if (last != nullptr && last->range.start_ps < piece.range.start_ps)
-        causes_.push_back({{last->last_task, piece.first_task}, last->range.end_ps, 0});
+      if (KindOf(slice) != Kind::kCommunication) return;
+      const Slice* last =
+          device_.streams[device_.main].LastBy(slice.range.start_ps, slice.launch_ps);
+      if (last != nullptr && last->range.start_ps < slice.range.start_ps)
+        causes_.push_back({{last->last_task, slice.first_task}, last->range.end_ps, 0});
       return;
     }
-    if (Before(piece) != nullptr && Before(piece)->step == piece.step) return;
+    AddInputs(slice);
+    if (Before(slice) != nullptr && Before(slice)->step == slice.step) return;
     for (const Stream& other : device_.streams) {
-      if (&other == &stream_ || other.pieces.empty()) continue;
-      const Piece* last = other.LastBy(piece.range.start_ps);
-      if (last != nullptr && last->step < piece.step && KindOf(*last) == Kind::kCommunication)
-        causes_.push_back({{last->last_task, piece.first_task}, last->range.end_ps, 0});
-      if (Before(piece) == nullptr && EndsEachStepFirst(other))
-        part_.block.dependencies.push_back(part_.After(other.lane, kNone, piece.first_task));
+      if (&other == &stream_ || other.slices.empty()) continue;
+      const Slice* last = other.LastBy(slice.range.start_ps);
+      if (last != nullptr && last->step < slice.step && KindOf(*last) == Kind::kCommunication)
+        causes_.push_back({{last->last_task, slice.first_task}, last->range.end_ps, 0});
+      if (Before(slice) == nullptr && EndsEachStepFirst(other))
+        part_.block.dependencies.push_back(part_.After(other.lane, kNone, slice.first_task));
     }
   }
 
   // Whether a stream's last collective ended before the main stream began the next step.
   bool EndsEachStepFirst(const Stream& other) const {
-    return KindOf(other.pieces.back()) == Kind::kCommunication &&
+    return KindOf(other.slices.back()) == Kind::kCommunication &&
            other.idle_from_ps != -kFarthestPs &&
-           other.idle_from_ps <= stream_.pieces.front().range.start_ps;
+           other.idle_from_ps <= stream_.slices.front().range.start_ps;
   }
 
   // The cause that came last keeps the whole gap after it. The others keep only the usual one.
-  void LinkByTimes(const Piece& piece) {
-    const Piece* before = Before(piece);
+  void LinkByTimes(const Slice& slice) {
+    const Slice* before = Before(slice);
     causes_ = {
-        {part_.After(stream_.lane, before == nullptr ? kNone : before->last_task, piece.first_task),
-         IdleFromPs(piece), order_lag_ps_}};
-    if (piece.launch_ps != kNoLaunch &&
-        (before == nullptr || before->launch_ps != piece.launch_ps)) {
-      causes_.push_back({host_.LaunchAt(piece.launch_ps, piece.first_task),
-                         std::min(piece.launch_ps, piece.range.start_ps), launch_lag_ps_});
+        {part_.After(stream_.lane, before == nullptr ? kNone : before->last_task, slice.first_task),
+         IdleFromPs(slice), order_lag_ps_}};
+    if (slice.launch_ps != kNoLaunch &&
+        (before == nullptr || before->launch_ps != slice.launch_ps)) {
+      causes_.push_back({host_.LaunchAt(slice.launch_ps, slice.first_task),
+                         std::min(slice.launch_ps, slice.range.start_ps), launch_lag_ps_});
     }
     const auto expected_ps = [](const Cause& cause) {
       return static_cast<double>(cause.at_ps) + cause.usual_lag_ps;
     };
     const double ready_ps = expected_ps(std::ranges::max(causes_, {}, expected_ps));
-    if (const Piece* other = LatestElsewhere(piece, ClampInstant(static_cast<Sum>(ready_ps))))
-      causes_.push_back({{other->last_task, piece.first_task}, other->range.end_ps, 0});
-    AddImplied(piece);
-    // Another stream's work before the block may be what the block's first piece waited for.
+    if (const Slice* other = LatestElsewhere(slice, ClampInstant(static_cast<Sum>(ready_ps))))
+      causes_.push_back({{other->last_task, slice.first_task}, other->range.end_ps, 0});
+    AddImplied(slice);
+    // Another stream's work before the block may be what the block's first slice waited for.
     // So may work from before the capture, if the devices lag.
     const bool queued = before == nullptr && part_.steps.asynchronous;
     std::int64_t earlier_ps = queued ? part_.steps.bounds_ps.front() : -kFarthestPs;
     if (before == nullptr)
-      earlier_ps = std::max(earlier_ps, ends_.EarlierWorkPs(piece.range.start_ps));
+      earlier_ps = std::max(earlier_ps, ends_.EarlierWorkPs(slice.range.start_ps));
     if (before == nullptr)
       part_.block.lanes[stream_.lane].ready_ps = std::max(stream_.idle_from_ps, earlier_ps);
     const Cause* last = &*std::ranges::max_element(causes_, {}, expected_ps);
     const auto gap_ps = [&](std::int64_t since_ps) {
-      return static_cast<double>(TimeRange{since_ps, piece.range.start_ps}.duration_ps());
+      return static_cast<double>(TimeRange{since_ps, slice.range.start_ps}.duration_ps());
     };
     for (Cause& cause : causes_) {
       const std::int64_t from_ps = std::max(cause.at_ps, earlier_ps);
@@ -263,7 +321,7 @@ class StreamLinker {
     }
   }
 
-  void FillGap(TimeRange gap, std::uint32_t& latest, const Piece* waited_for) {
+  void FillGap(TimeRange gap, std::uint32_t& latest, const Slice* waited_for) {
     const auto add = [&](TimeRange range, std::uint32_t state) {
       const std::int32_t step = std::clamp(part_.StepAt(device_.steps->bounds_ps, range.start_ps),
                                            part_.block.first_step, part_.block.last_step);
@@ -281,20 +339,22 @@ class StreamLinker {
     const TimeRange window = part_.RangeIn(device_.steps->bounds_ps);
     std::uint32_t latest = kNone;
     std::int64_t idle_from_ps = part_.block.lanes[stream_.lane].ready_ps = window.start_ps;
-    const auto wait_for = [&](const Piece& next) {
-      const Piece* other = LatestElsewhere(next, idle_from_ps);
+    const auto wait_for = [&](const Slice& next) {
+      const Slice* other = LatestElsewhere(next, idle_from_ps);
       if (other != nullptr) {
         // Until the other stream began, the host was not yet waiting for it.
-        FillGap({idle_from_ps, other->range.start_ps}, latest, nullptr);
+        const Slice* first = other;
+        while (first->follows && first->range.start_ps > idle_from_ps) --first;
+        FillGap({idle_from_ps, first->range.start_ps}, latest, nullptr);
         idle_from_ps = other->range.end_ps;
       }
       FillGap({idle_from_ps, next.range.start_ps}, latest, other);
     };
-    for (const Piece& piece : stream_.pieces) {
-      wait_for(piece);
-      part_.block.dependencies.push_back(part_.After(stream_.lane, latest, piece.first_task));
-      latest = piece.last_task;
-      idle_from_ps = piece.range.end_ps;
+    for (const Slice& slice : stream_.slices) {
+      wait_for(slice);
+      part_.block.dependencies.push_back(part_.After(stream_.lane, latest, slice.first_task));
+      latest = slice.last_task;
+      idle_from_ps = slice.range.end_ps;
     }
     wait_for({{window.end_ps, window.end_ps}});
   }
@@ -308,6 +368,9 @@ class StreamLinker {
   double order_lag_ps_ = 0;
   double launch_lag_ps_ = 0;
   std::vector<Cause> causes_;
+  // The collectives on other streams that bring data, which no slice needs yet. The first is last.
+  std::vector<const Slice*> inputs_;
+  std::vector<std::int64_t> collective_launches_ps_;
 };
 
 }  // namespace
@@ -315,7 +378,7 @@ class StreamLinker {
 void AddDeviceTasks(const HostPart& part, DeviceStreams& device) {
   for (Stream& stream : device.streams) {
     StreamTasks tasks(part, *device.steps->device, stream);
-    for (Piece& piece : stream.pieces) tasks.Add(piece);
+    for (Slice& slice : stream.slices) tasks.Add(slice);
   }
 }
 

@@ -7,10 +7,10 @@
 
 namespace xplainer::simulation {
 
-// Gives each piece its tasks. A collective's or an asynchronous copy's transfer is one of its own.
+// Gives each slice its tasks. A collective's or an asynchronous copy's transfer is one of its own.
 void AddDeviceTasks(const HostPart& part, DeviceStreams& device);
 
-// Makes each piece wait for its stream, its launch and other streams. Where launches are not known,
+// Makes each slice wait for its stream, its launch and other streams. Where launches are not known,
 // the gaps of the main stream are the host's tasks.
 void LinkDeviceTasks(const HostPart& part, const DeviceStreams& device, HostTasks& host);
 

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -75,10 +74,9 @@ struct Block {
   std::vector<std::int64_t> numbers;  // By step.
   // How many of the job's steps it stands for.
   double weight = 0;
-  // It is the capture's only step. Nothing brought its hosts into line, so it is played once, and
-  // each host starts when it did: this long after the first.
+  // It is the only step of several hosts. Nothing brought them into line, so it is played once, and
+  // each starts when it did.
   bool lone = false;
-  std::map<std::string, double> starts_ps;
 
   std::vector<Lane> lanes;
   std::vector<Task> tasks;

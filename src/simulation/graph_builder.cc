@@ -1,8 +1,6 @@
 #include "simulation/graph_builder.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <utility>
 
 #include "base/parallel.h"
@@ -16,6 +14,7 @@ using activity::Interval;
 
 // When the host first launched work of each step, or kMaxPs if that is unknown.
 std::vector<std::int64_t> FirstLaunchesPs(const steps::HostSteps& steps) {
+  // Copies and the last ops of the step before may come first, but not many.
   constexpr std::ptrdiff_t kOpsLookedAt = 16;
   std::vector<std::int64_t> firsts_ps(steps.steps.size(), kMaxPs);
   ParallelForEach(firsts_ps.size(), [&](std::size_t k) {
@@ -79,20 +78,10 @@ std::vector<std::int64_t> LaunchBoundsPs(const activity::Activity& activity,
                std::ranges::any_of(device.runs,
                                    [](const auto& run) { return run.launch_ps.has_value(); });
       });
-  if (!any_run_launched || 10 * known < 9 * counted.size()) bounds_ps.clear();
+  // Those at a capture's start may have been launched before it.
+  constexpr double kLeastKnownShare = 0.9;
+  if (!any_run_launched || Ratio(known, counted.size()) < kLeastKnownShare) bounds_ps.clear();
   return bounds_ps;
-}
-
-void NoteStarts(Block& block) {
-  double first_ps = std::numeric_limits<double>::infinity();
-  for (const Task& task : block.tasks) {
-    const Lane& lane = block.lanes[task.lane];
-    const auto ps = static_cast<double>(task.recorded.start_ps - lane.skew_ps);
-    double& start_ps = block.starts_ps.try_emplace(lane.host, ps).first->second;
-    start_ps = std::min(start_ps, ps);
-    first_ps = std::min(first_ps, ps);
-  }
-  for (auto& [host, ps] : block.starts_ps) ps -= first_ps;
 }
 
 // A transfer begins when the last member has arrived, and what came before was a wait.
@@ -221,7 +210,7 @@ std::vector<Block> GraphBuilder::Finish() {
                 [](const Block& block) { return block.weight == 0 || block.tasks.empty(); });
   for (Block& block : blocks_) {
     for (Lane& lane : block.lanes) lane.skew_ps = meetings_.clocks()[hosts_.at(lane.host)].skew.ps;
-    if (block.lone && hosts_.size() > 1) NoteStarts(block);
+    block.lone = block.lone && hosts_.size() > 1;
     JoinCollectives(block);
   }
   return std::move(blocks_);

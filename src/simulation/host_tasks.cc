@@ -75,12 +75,12 @@ std::vector<std::int64_t> HostTasks::Cuts(TimeRange window,
   }
   for (const DeviceStreams& device : devices_) {
     for (const Stream& stream : device.streams) {
-      for (const Piece& piece : stream.pieces) {
+      for (const Slice& slice : stream.slices) {
         // A copy that is launched well inside a wait is another thread's.
-        const bool copies = part_.activity.sites[piece.site].kind == activity::Kind::kCopy;
-        if (piece.launch_ps != kNoLaunch && piece.launch_ps != cuts.back() &&
-            !(copies && in_wait(piece.launch_ps, kUsualLatencyPs)))
-          cuts.push_back(piece.launch_ps);
+        const bool copies = part_.activity.sites[slice.site].kind == activity::Kind::kCopy;
+        if (slice.launch_ps != kNoLaunch && slice.launch_ps != cuts.back() &&
+            !(copies && in_wait(slice.launch_ps, kUsualLatencyPs)))
+          cuts.push_back(slice.launch_ps);
       }
     }
   }
@@ -140,9 +140,9 @@ void HostTasks::InferWaits() {
     const BigArray<activity::Run>& runs = device.steps->device->runs;
     for (const activity::Run& run : Overlapping(runs, window)) ends_ps.push_back(run.range.end_ps);
     for (const Stream& stream : device.streams) {
-      for (const Piece& piece : stream.pieces) {
-        const bool last = &piece == &stream.pieces.back() || (&piece)[1].step != piece.step;
-        if (last && stream.main) ends_ps.push_back(piece.range.end_ps);
+      for (const Slice& slice : stream.slices) {
+        const bool last = &slice == &stream.slices.back() || (&slice)[1].step != slice.step;
+        if (last && stream.main) ends_ps.push_back(slice.range.end_ps);
       }
     }
   }
@@ -174,17 +174,17 @@ std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& strea
   const TimeRange wait = block_.tasks[task].recorded;
   const std::int64_t launched_by_ps =
       wait.start_ps + std::min(kClockSlackPs, wait.duration_ps() / 2);
-  const auto launched = [&](const Piece& each) {
+  const auto launched = [&](const Slice& each) {
     return each.launch_ps == kNoLaunch ? each.range.start_ps <= launched_by_ps
                                        : each.launch_ps <= wait.start_ps;
   };
-  const Piece* begin = stream.pieces.data();
-  const Piece* last = stream.LastBy(wait.end_ps + kClockSlackPs);
+  const Slice* begin = stream.slices.data();
+  const Slice* last = stream.LastBy(wait.end_ps + kClockSlackPs);
   while (last != nullptr && !launched(*last)) last = last == begin ? nullptr : last - 1;
   const bool blocked = last != nullptr && last->range.end_ps > wait.start_ps &&
                        wait.duration_ps() >= kShortestBlockPs;
-  if (last != nullptr && !blocked && last != &stream.pieces.back() && launched(last[1])) {
-    last = std::ranges::lower_bound(begin, last + 1, last[1].step, {}, &Piece::step);
+  if (last != nullptr && !blocked && last != &stream.slices.back() && launched(last[1])) {
+    last = std::ranges::lower_bound(begin, last + 1, last[1].step, {}, &Slice::step);
     last = last == begin ? nullptr : last - 1;
   }
   if (last != nullptr) {
@@ -229,15 +229,15 @@ void HostTasks::ShortenBlockedLaunches() {
       return std::ranges::upper_bound(ops, ps, {}, &activity::Interval::start_ps);
     };
     for (const Stream& stream : device.streams) {
-      for (const Piece& piece : stream.pieces) {
-        const bool own_launch = &piece != stream.pieces.data() && piece.launch_ps != kNoLaunch &&
-                                piece.launch_ps != (&piece)[-1].launch_ps;
-        if (!own_launch || !part_.activity.sites[piece.site].is_kernel ||
-            piece.range.start_ps - piece.launch_ps <= kUsualLatencyPs ||
-            started_by(piece.range.start_ps) - started_by(piece.launch_ps) < kFullQueue)
+      for (const Slice& slice : stream.slices) {
+        const bool own_launch = &slice != stream.slices.data() && slice.launch_ps != kNoLaunch &&
+                                slice.launch_ps != (&slice)[-1].launch_ps;
+        if (!own_launch || !part_.activity.sites[slice.site].is_kernel ||
+            slice.range.start_ps - slice.launch_ps <= kUsualLatencyPs ||
+            started_by(slice.range.start_ps) - started_by(slice.launch_ps) < kFullQueue)
           continue;
         // The call blocks after it has begun, so in the task that follows the launch.
-        const std::uint32_t next = LaunchAt(piece.launch_ps, kNone).from + 1;
+        const std::uint32_t next = LaunchAt(slice.launch_ps, kNone).from + 1;
         if (next > segments_.back().task) continue;
         const Segment& segment = segments_[next - segments_.front().task];
         Task& task = block_.tasks[next];

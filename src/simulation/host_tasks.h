@@ -10,7 +10,7 @@ namespace xplainer::simulation {
 // The host's side of a block: the thread that drives the devices, and the loaders that feed it.
 class HostTasks {
  public:
-  // The devices' pieces must have their tasks.
+  // The devices' slices must have their tasks.
   HostTasks(const HostPart& part, std::span<const DeviceStreams> devices);
 
   // The dependency of a task on its launch.

@@ -7,6 +7,8 @@ namespace xplainer::simulation {
 
 std::vector<SampledSteps> SampleSteps(const steps::HostSteps& host,
                                       std::span<const std::size_t> counted, std::size_t most) {
+  // Enough to tell stalls, fast and slow steps apart, while each block keeps several steps in a
+  // row.
   constexpr std::size_t kMostBlocks = 8;
   const bool all = counted.size() <= most;
   const std::size_t kept = std::clamp<std::size_t>(most / 2, 1, kMostBlocks);

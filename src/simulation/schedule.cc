@@ -1,7 +1,9 @@
 #include "simulation/schedule.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <ranges>
 
 #include "base/hash_map.h"
 #include "base/units.h"
@@ -179,20 +181,26 @@ class Schedule::Player {
     return longest;
   }
 
-  // Plays the first repetition, of which each lane may begin at `start_ps(lane)`.
-  template <class StartPs>
-  void Start(StartPs start_ps) {
-    for (const std::uint32_t task : schedule_.seam_) ends_ps_[task] = start_ps(LaneOf(task));
+  // Plays the first repetition, of which each lane may begin when it did in the capture.
+  void StartAsRecorded() {
+    const std::map<std::string_view, std::int64_t> starts_ps = HostStartsPs();
+    const std::int64_t first_ps = std::ranges::min(starts_ps | std::views::values);
+    for (const std::uint32_t task : schedule_.seam_) {
+      const std::int64_t ready_ps = ClampInstant(Sum{LaneOf(task).ready_ps} - LaneOf(task).skew_ps);
+      ends_ps_[task] = static_cast<double>(TimeRange{first_ps, ready_ps}.duration_ps());
+    }
     Repeat();
   }
 
   // Plays a lone step, and gives how long it takes on the mean host.
   double PlayOnce() {
+    const std::map<std::string_view, std::int64_t> starts_ps = HostStartsPs();
+    const std::int64_t first_ps = std::ranges::min(starts_ps | std::views::values);
     const auto start_ps = [&](const Lane& lane) {
-      const auto start = block_.starts_ps.find(lane.host);
-      return start == block_.starts_ps.end() || timing_.together ? 0 : start->second;
+      return timing_.together ? 0 : static_cast<double>(starts_ps.at(lane.host) - first_ps);
     };
-    Start(start_ps);
+    for (const std::uint32_t task : schedule_.seam_) ends_ps_[task] = start_ps(LaneOf(task));
+    Repeat();
     std::map<std::string_view, double> durations_ps;
     for (std::uint32_t i = 0; i < count_; ++i) {
       if (block_.tasks[i].lane == kNone) continue;
@@ -269,6 +277,18 @@ class Schedule::Player {
     return longest;
   }
 
+  // On the job's clock.
+  std::map<std::string_view, std::int64_t> HostStartsPs() const {
+    std::map<std::string_view, std::int64_t> starts_ps;
+    for (const Task& task : block_.tasks) {
+      if (task.lane == kNone) continue;
+      const Lane& lane = block_.lanes[task.lane];
+      std::int64_t& ps = starts_ps.try_emplace(lane.host, kMaxPs).first->second;
+      ps = std::min(ps, ClampInstant(Sum{task.recorded.start_ps} - lane.skew_ps));
+    }
+    return starts_ps;
+  }
+
   Waits WaitsPs() const {
     Waits waits_ps;
     for (std::uint32_t i = 0; i < count_; ++i) {
@@ -309,24 +329,20 @@ class Schedule::Player {
 
 double Schedule::PeriodPs(const Timing& timing) const {
   Player player(*this, timing);
-  return block_.starts_ps.empty() ? player.Settle().mean_ps / steps() : player.PlayOnce();
+  return block_.lone ? player.PlayOnce() : player.Settle().mean_ps / steps();
 }
 
 std::vector<Link> Schedule::SettledPath(const Timing& timing) const {
   Player player(*this, timing);
-  if (block_.starts_ps.empty()) return player.PathTo(player.Settle().task);
+  if (!block_.lone) return player.PathTo(player.Settle().task);
   player.PlayOnce();
   return player.PathTo(player.LastTask());
 }
 
 std::vector<Link> Schedule::RecordedPath(const Timing& timing) const {
-  if (!block_.starts_ps.empty()) return SettledPath(timing);
-  std::int64_t first_ps = kFarthestPs;
-  for (const Task& task : block_.tasks) first_ps = std::min(first_ps, task.recorded.start_ps);
+  if (block_.lone) return SettledPath(timing);
   Player player(*this, timing);
-  player.Start([&](const Lane& lane) {
-    return static_cast<double>(std::max(lane.ready_ps, first_ps) - first_ps);
-  });
+  player.StartAsRecorded();
   // The path leaves the block by the task that holds up what follows, which need not end last.
   Player next = player;
   next.Repeat();

@@ -7,38 +7,39 @@
 namespace xplainer::simulation {
 namespace {
 
-// Each rank's time under each label, beside that of the median rank, or of the lower of two.
-struct RankTimes {
-  using Key = std::pair<LaneKind, Label>;
+// By kind of lane, its ranks.
+std::map<LaneKind, std::set<std::uint32_t>> RanksOf(const Block& block) {
+  std::map<LaneKind, std::set<std::uint32_t>> ranks;
+  for (const Lane& lane : block.lanes) ranks[lane.kind].insert(lane.rank);
+  return ranks;
+}
 
-  explicit RankTimes(const Block& block) {
-    std::map<LaneKind, std::set<std::uint32_t>> ranks;
-    for (const Lane& lane : block.lanes) ranks[lane.kind].insert(lane.rank);
-    for (const Task& task : block.tasks) {
-      if (task.lane == kNone) continue;
-      const Lane& lane = block.lanes[task.lane];
-      totals_ps[{lane.kind, task.label}][lane.rank] += task.ps;
-    }
-    for (auto& [key, by_rank] : totals_ps) {
-      std::vector<double> all_ps;
-      for (const std::uint32_t rank : ranks[key.first]) all_ps.push_back(by_rank[rank]);
-      std::ranges::sort(all_ps);
-      medians_ps[key] = all_ps[(all_ps.size() - 1) / 2];
-    }
+// Gives each rank's work under each label the time of the median rank's, or of the lower of two.
+void LevelRanks(const Block& block, std::string_view host, std::vector<double>& tasks_ps) {
+  struct Totals {
+    std::map<std::uint32_t, double> by_rank_ps;
+    double median_ps = 0;
+  };
+  std::map<std::pair<LaneKind, Label>, Totals> totals;
+  for (const Task& task : block.tasks) {
+    if (task.lane == kNone) continue;
+    const Lane& lane = block.lanes[task.lane];
+    totals[{lane.kind, task.label}].by_rank_ps[lane.rank] += task.ps;
   }
-
-  std::map<Key, std::map<std::uint32_t, double>> totals_ps;
-  std::map<Key, double> medians_ps;
-};
-
-void LevelRanks(const Block& block, std::string_view host, std::vector<double>& durations_ps) {
-  RankTimes times(block);
-  for (std::size_t i = 0; i < durations_ps.size(); ++i) {
+  const auto ranks = RanksOf(block);
+  for (auto& [key, each] : totals) {
+    std::vector<double> all_ps;
+    for (const std::uint32_t rank : ranks.at(key.first)) all_ps.push_back(each.by_rank_ps[rank]);
+    std::ranges::sort(all_ps);
+    each.median_ps = all_ps[(all_ps.size() - 1) / 2];
+  }
+  for (std::size_t i = 0; i < tasks_ps.size(); ++i) {
     const Task& task = block.tasks[i];
-    if (task.lane == kNone || durations_ps[i] == 0) continue;
-    if (!host.empty() && block.lanes[task.lane].host != host) continue;
-    const RankTimes::Key key{block.lanes[task.lane].kind, task.label};
-    durations_ps[i] *= times.medians_ps[key] / times.totals_ps[key][block.lanes[task.lane].rank];
+    if (task.lane == kNone || tasks_ps[i] == 0) continue;
+    const Lane& lane = block.lanes[task.lane];
+    Totals& each = totals[{lane.kind, task.label}];
+    if (host.empty() || lane.host == host)
+      tasks_ps[i] *= each.median_ps / each.by_rank_ps[lane.rank];
   }
 }
 
@@ -76,36 +77,14 @@ double Simulator::PeriodPs(const Change& change) const {
   return total_ps / weight_;
 }
 
-const Schedule& Simulator::ScheduleWith(std::optional<std::int64_t> step) const {
-  return *std::ranges::max_element(schedules_, {}, [&](const Schedule& each) {
-    const Block& block = each.block();
-    return std::pair(step && std::ranges::count(block.numbers, *step) > 0, block.weight);
+std::vector<Link> Simulator::CriticalPath(const Change& change, std::int64_t step) const {
+  const Schedule& schedule = *std::ranges::max_element(schedules_, {}, [&](const Schedule& each) {
+    return std::pair(std::ranges::count(each.block().numbers, step) > 0, each.block().weight);
   });
-}
-
-std::vector<Link> Simulator::CriticalPath(const Change& change,
-                                          std::optional<std::int64_t> step) const {
-  const Schedule& schedule = ScheduleWith(step);
   const Timing timing = TimingOf(schedule.block(), change);
   const bool changed = change.no_stragglers || change.overlap ||
                        std::ranges::any_of(change.factors, [](double each) { return each != 1; });
   return changed ? schedule.SettledPath(timing) : schedule.RecordedPath(timing);
-}
-
-Link Simulator::LargestExcess() const {
-  const Schedule& schedule = ScheduleWith(std::nullopt);
-  RankTimes times(schedule.block());
-  std::map<std::tuple<LaneKind, Label, std::uint32_t>, double> on_path_ps;
-  Link largest{};
-  for (const Link& link : CriticalPath({}, std::nullopt)) {
-    const RankTimes::Key key{link.lane->kind, link.label};
-    const double ps =
-        std::min(on_path_ps[{link.lane->kind, link.label, link.lane->rank}] += link.ps,
-                 times.totals_ps[key][link.lane->rank] - times.medians_ps[key]) /
-        schedule.steps();
-    if (ps > largest.ps) largest = {link.lane, link.label, link.step, 0, ps};
-  }
-  return largest;
 }
 
 // A host, its devices and its loaders work side by side, so their times do not add up.
@@ -113,14 +92,13 @@ std::vector<double> Simulator::TimesPs(std::size_t labels) const {
   std::map<LaneKind, std::vector<double>> by_kind;
   for (const Schedule& schedule : schedules_) {
     const Block& block = schedule.block();
-    std::map<LaneKind, std::set<std::uint32_t>> ranks;
-    for (const Lane& lane : block.lanes) ranks[lane.kind].insert(lane.rank);
+    const auto ranks = RanksOf(block);
     for (std::size_t i = 0; i < block.tasks.size(); ++i) {
       const Task& task = block.tasks[i];
       if (task.lane == kNone) continue;
       const LaneKind kind = block.lanes[task.lane].kind;
       const double share =
-          block.weight / weight_ / schedule.steps() / static_cast<double>(ranks[kind].size());
+          block.weight / weight_ / schedule.steps() / static_cast<double>(ranks.at(kind).size());
       std::vector<double>& times_ps = by_kind.try_emplace(kind, labels).first->second;
       times_ps[task.label] += task.ps * share;
       // Only one of a task's lags passes in its lane's own time.

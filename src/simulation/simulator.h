@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -33,16 +32,11 @@ class Simulator {
   double PeriodPs(const Change& change) const;
   // Through the block with this step, or else the block that counts most. With no change, it is
   // the path that the capture took.
-  std::vector<Link> CriticalPath(const Change& change, std::optional<std::int64_t> step) const;
-  // The work on the critical path in which one rank most exceeds the median rank. Its `ps` is that
-  // excess in a step, and it has no lane if the ranks are alike.
-  Link LargestExcess() const;
+  std::vector<Link> CriticalPath(const Change& change, std::int64_t step) const;
   // By label, the time that it takes in a mean step of a mean rank.
   std::vector<double> TimesPs(std::size_t labels) const;
 
  private:
-  const Schedule& ScheduleWith(std::optional<std::int64_t> step) const;
-
   std::vector<Schedule> schedules_;
   double weight_ = 0;
 };

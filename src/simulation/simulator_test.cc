@@ -59,7 +59,7 @@ class Graph {
   std::vector<std::uint32_t> Path(const Change& change = {}) const {
     const Simulator simulator({block_});
     std::vector<std::uint32_t> tasks;
-    for (const Link& link : simulator.CriticalPath(change, std::nullopt)) {
+    for (const Link& link : simulator.CriticalPath(change, 7)) {
       if (link.label != kUnlabelled) tasks.push_back(link.label - 1);
     }
     return tasks;

@@ -31,14 +31,14 @@ std::int32_t StepOf(const HostPart& part, const steps::DeviceSteps& device, cons
 std::int64_t LaunchOf(const HostPart& part, const Stream& stream, const Interval& op) {
   if (!part.has_launches() || !op.has_launch()) return kNoLaunch;
   // Ops of one launch state it with different roundings, since each keeps its lead in a float.
-  const std::int64_t latest_ps = stream.pieces.empty() ? kNoLaunch : stream.pieces.back().launch_ps;
+  const std::int64_t latest_ps = stream.slices.empty() ? kNoLaunch : stream.slices.back().launch_ps;
   if (latest_ps != kNoLaunch &&
       std::abs(static_cast<float>(op.launch_ps() - latest_ps)) <= 1 + kLeadRounding * op.lead_ps)
     return latest_ps;
   // A copy from pageable memory starts when its call has staged it. That is the host's work, unless
   // the stream kept it waiting.
   const std::int64_t idle_from_ps =
-      stream.pieces.empty() ? stream.idle_from_ps : stream.pieces.back().range.end_ps;
+      stream.slices.empty() ? stream.idle_from_ps : stream.slices.back().range.end_ps;
   if (part.activity.sites[op.site].kind != activity::Kind::kCopy ||
       op.start_ps - std::max(idle_from_ps, op.launch_ps()) < kUsualLatencyPs)
     return op.launch_ps();
@@ -53,13 +53,16 @@ std::int64_t LaunchOf(const HostPart& part, const Stream& stream, const Interval
 
 // Ops that run side by side share the time, and a kernel that starts early only waits. The time of
 // a loop or a call is what is left by the ops inside it, of which `collectives` run apart.
-void AddPieces(const HostPart& part, const steps::DeviceSteps& device,
+void AddSlices(const HostPart& part, const steps::DeviceSteps& device,
                const std::vector<Interval>& ops, std::span<const Interval> collectives,
                TimeRange window, Stream& stream) {
   const auto add = [&](const Interval& op, TimeRange range) {
     const std::int32_t step =
         std::clamp(StepOf(part, device, op), part.block.first_step, part.block.last_step);
-    stream.pieces.push_back({range, LaunchOf(part, stream, op), op.site, step});
+    const bool follows =
+        !stream.slices.empty() && stream.slices.back().range.end_ps == range.start_ps;
+    stream.slices.push_back({range, LaunchOf(part, stream, op), op.site, step,
+                             op.begins_execution == 0 && device.device->runs_inline, follows});
   };
   const activity::Site& site = part.activity.sites[ops.front().site];
   const bool shared = !site.is_kernel && StreamOf(site) != kCollectivesOfCpu &&
@@ -69,7 +72,7 @@ void AddPieces(const HostPart& part, const steps::DeviceSteps& device,
     for (const Interval& op : ops) {
       window.start_ps = std::clamp(op.start_ps, window.start_ps, window.end_ps);
       add(op, {window.start_ps, std::clamp(op.end_ps, window.start_ps, window.end_ps)});
-      window.start_ps = stream.pieces.back().range.end_ps;
+      window.start_ps = stream.slices.back().range.end_ps;
     }
     return;
   }
@@ -104,17 +107,17 @@ void AddPieces(const HostPart& part, const steps::DeviceSteps& device,
 
 }  // namespace
 
-const Piece* Stream::LastBy(std::int64_t ps) const {
+const Slice* Stream::LastBy(std::int64_t ps) const {
   const auto next =
-      std::ranges::upper_bound(pieces, ps, {}, [](const Piece& each) { return each.range.end_ps; });
-  return next == pieces.begin() ? nullptr : &next[-1];
+      std::ranges::upper_bound(slices, ps, {}, [](const Slice& each) { return each.range.end_ps; });
+  return next == slices.begin() ? nullptr : &next[-1];
 }
 
-const Piece* Stream::LastBy(std::int64_t ps, std::int64_t launch_ps) const {
-  const auto next = std::ranges::partition_point(pieces, [&](const Piece& each) {
+const Slice* Stream::LastBy(std::int64_t ps, std::int64_t launch_ps) const {
+  const auto next = std::ranges::partition_point(slices, [&](const Slice& each) {
     return each.range.end_ps <= ps && each.launch_ps <= launch_ps;
   });
-  return next == pieces.begin() ? nullptr : &next[-1];
+  return next == slices.begin() ? nullptr : &next[-1];
 }
 
 DeviceStreams StreamsOf(const HostPart& part, const steps::DeviceSteps& device,
@@ -158,7 +161,7 @@ DeviceStreams StreamsOf(const HostPart& part, const steps::DeviceSteps& device,
     most_ps = std::max(most_ps, found.compute_ps);
     Stream& stream = streams.streams.emplace_back(
         Stream{part.AddLane(LaneKind::kDevice, device.device->name, rank), {}, found.idle_from_ps});
-    AddPieces(part, device, found.ops, collectives, window, stream);
+    AddSlices(part, device, found.ops, collectives, window, stream);
   }
   if (!streams.streams.empty()) streams.streams[streams.main].main = true;
   return streams;

@@ -11,11 +11,15 @@ inline constexpr std::int64_t kNoLaunch = INT64_MIN;
 inline constexpr std::int64_t kUsualLatencyPs = steps::IdleExplainer::kUsualLatencyPs;
 
 // An op, or a part of one, that has a stream to itself.
-struct Piece {
+struct Slice {
   TimeRange range;
   std::int64_t launch_ps;
   std::uint32_t site;
   std::int32_t step;
+  // Its op began earlier, and called others in between.
+  bool resumes = false;
+  // It starts just as the one before it ends.
+  bool follows = false;
   // The tasks that begin and complete it, once it has any.
   std::uint32_t first_task = kNone;
   std::uint32_t last_task = kNone;
@@ -24,16 +28,16 @@ struct Piece {
 struct Stream {
   std::uint32_t lane;
   // In order and apart.
-  std::vector<Piece> pieces;
+  std::vector<Slice> slices;
   // When its last op before the block ended.
   std::int64_t idle_from_ps = -kFarthestPs;
   // It has the most of its device's compute.
   bool main = false;
 
   // The last that has ended by then, or null.
-  const Piece* LastBy(std::int64_t ps) const;
+  const Slice* LastBy(std::int64_t ps) const;
   // The same among those that were launched by `launch_ps`.
-  const Piece* LastBy(std::int64_t ps, std::int64_t launch_ps) const;
+  const Slice* LastBy(std::int64_t ps, std::int64_t launch_ps) const;
 };
 
 struct DeviceStreams {
