@@ -120,23 +120,16 @@ void AddArithmetic(const steps::DeviceSteps& device, std::span<const Arithmetic>
   }
 }
 
-// The parts of a site's time that are its device's own work, and that are spent on a send.
-struct Shares {
-  float work = 0;
-  float sends = 0;
-};
-
-std::vector<Shares> SharesOf(const Activity& activity) {
-  std::vector<Shares> all;
-  all.reserve(activity.sites.size());
+// The part of each site's time that is its device's own work.
+std::vector<float> WorkSharesOf(const Activity& activity) {
+  std::vector<float> shares;
+  shares.reserve(activity.sites.size());
   for (const activity::Site& site : activity.sites) {
-    Shares& shares = all.emplace_back();
-    if (site.total_ps == 0 || site.kind == Kind::kInputWait) continue;
-    const auto self = static_cast<float>(Ratio(site.self_ps, site.total_ps));
-    if (site.kind != Kind::kCommunication) shares.work = self;
-    if (hlo::IsPointToPoint(activity.ops[site.op].collective)) shares.sends = self;
+    const bool works =
+        (site.kind == Kind::kCompute || site.kind == Kind::kCopy) && site.total_ps > 0;
+    shares.push_back(works ? static_cast<float>(Ratio(site.self_ps, site.total_ps)) : 0);
   }
-  return all;
+  return shares;
 }
 
 // The sites' totals often show that a job's only host has no slow device, which saves a pass.
@@ -172,38 +165,34 @@ void MeasureWork(const Activity& activity, const steps::HostSteps& host,
     weights[k] = 1 / static_cast<double>(counted.size());
     period_ps += weights[k] * static_cast<double>(host.RangeOf(k).duration_ps());
   }
+  // A pipeline's stage has time to spare, so there only a known cause makes idle time its own.
+  const bool is_stage = std::ranges::any_of(
+      activity.ops, [](const activity::Op& op) { return op.collective == "send-recv"; });
   std::vector<float> idle_ps(count);
-  std::vector<double> unexplained_ps(count);
   std::vector<double> idle_by_row_ps(result.rows.size());
   for (std::size_t k = 0; k < count; ++k) {
     for (const steps::Part& part : result.parts[result.steps[k].parts]) {
       const BudgetRow& row = result.rows[part.row];
       if (row.kind != "idle" || row.cause == activity::Cause::kSync) continue;
+      if (is_stage && row.cause == activity::Cause::kUnexplained) continue;
       const double ps = part.ps / static_cast<double>(host.devices.size());
       idle_ps[k] += static_cast<float>(ps);
-      if (part.row == 0) unexplained_ps[k] = ps;
       idle_by_row_ps[part.row] += weights[k] * ps;
     }
   }
-  const std::vector<Shares> shares = SharesOf(activity);
+  const std::vector<float> shares = WorkSharesOf(activity);
   result.work.resize(host.devices.size());
   ParallelFor(host.devices.size(), [&](std::size_t i) {
     RankWork& work = result.work[i] = {host.devices[i].device->name, idle_ps};
     std::vector<double> by_row_ps = idle_by_row_ps;
     for (std::size_t k = 0; k < count; ++k) {
       double step_ps = 0;
-      double sends_ps = 0;
       for (const activity::Interval& op : OpsIn(host.devices[i], k)) {
-        const auto ps = static_cast<double>(op.end_ps - op.start_ps);
-        step_ps += shares[op.site].work * ps;
-        sends_ps += shares[op.site].sends * ps;
-        by_row_ps[row_of_site[op.site]] += weights[k] * shares[op.site].work * ps;
+        const double ps = shares[op.site] * static_cast<double>(op.end_ps - op.start_ps);
+        step_ps += ps;
+        by_row_ps[row_of_site[op.site]] += weights[k] * ps;
       }
-      // A pipeline's stage that idles for no known reason, and then waits for data, has time to
-      // spare.
-      const double spare_ps = std::min(unexplained_ps[k], sends_ps);
-      by_row_ps[0] -= weights[k] * spare_ps;
-      work.by_step_ps[k] += static_cast<float>(step_ps - spare_ps);
+      work.by_step_ps[k] += static_cast<float>(step_ps);
     }
     for (std::uint32_t row = 0; row < by_row_ps.size(); ++row) {
       if (by_row_ps[row] > kLeastRowShare * period_ps) work.by_row.push_back({row, by_row_ps[row]});

@@ -90,8 +90,12 @@ BigVector<std::size_t> JobMerge::Match(const HostResult& host) {
                             .range = kNoTime,
                             .place = static_cast<std::uint32_t>(joined.place)});
     }
-    joined.durations_ps += Sum{host.steps[k].range.duration_ps()} * weight;
-    joined.weight += weight;
+    const bool had_devices = job_.steps[joined.place].devices > 0;
+    if (host.devices > 0 && !had_devices) joined.durations_ps = joined.weight = 0;
+    if (host.devices > 0 || !had_devices) {
+      joined.durations_ps += Sum{host.steps[k].range.duration_ps()} * weight;
+      joined.weight += weight;
+    }
     joined.last_somewhere = joined.last_somewhere || k + 1 == count;
     places[k] = joined.place;
   }

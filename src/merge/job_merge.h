@@ -30,7 +30,7 @@ class JobMerge {
     // How often that number has come before.
     std::int64_t repeat = 0;
     std::size_t place = 0;  // In job_.steps.
-    // Over its devices, where a host without any counts as one.
+    // Over its devices. Only if it has none, over its hosts.
     Sum durations_ps = 0;
     std::int64_t weight = 0;
     bool last_somewhere = false;

@@ -5,11 +5,21 @@
 namespace xplainer::advice {
 namespace {
 
+// The groups along one axis each have a name of their own, but only all together set the pace.
+std::string RanksOf(const hlo::Collective& collective) {
+  if (collective.unknown_peers || !collective.group_size) return "";
+  const std::string ranks = Counted(static_cast<std::size_t>(*collective.group_size), "rank");
+  if (collective.groups.empty() || collective.groups[0].size() < 2) return ranks;
+  const Sum stride = Sum{collective.groups[0][1]} - collective.groups[0][0];
+  return stride > 1 ? fmt::format("{}, {} apart,", ranks, stride) : ranks;
+}
+
 std::optional<Waste> FindCommunication(const DeviceOp& work) {
   if (work.site.kind != Kind::kCommunication) return {};
   const Op& op = work.op;
   const hlo::Collective described = steps::DescribeCollective(op);
-  const std::string axis = steps::MeshAxes().NameOf(described);
+  const std::string axis =
+      op.stated_collective != nullptr ? RanksOf(described) : steps::MeshAxes().NameOf(described);
   Waste waste{.subject = std::string(op.collective.empty() ? op.name : op.collective)};
   if (!axis.empty()) waste.subject += " over " + axis;
   if (described.payload_bytes)

@@ -36,9 +36,15 @@ void AddStraggler(const merge::Straggler& straggler, const JobTopics& topics,
   for (const Topic& topic : topics.all())
     communication_ps += communicates(topic.waste) ? topic.ps : 0;
   const double left = 1 - straggler.wait_ps / std::max(communication_ps, straggler.wait_ps);
-  for (Advice& advice : all) advice.removable_ps *= communicates(advice.code) ? left : 1;
+  for (Advice& advice : all) {
+    if (!communicates(advice.code)) continue;
+    // What a pipeline's stages spend in receives is nearly all waiting.
+    const double own = hlo::IsPointToPoint(advice.name) ? 0 : left;
+    advice.ps *= own;
+    advice.removable_ps *= own;
+  }
   std::erase_if(all, [&](const Advice& advice) {
-    return communicates(advice.code) && left * advice.ps < kLeastShare * period_ps;
+    return communicates(advice.code) && advice.ps < kLeastShare * period_ps;
   });
 
   const std::string rank =
