@@ -14,10 +14,10 @@ namespace {
 
 using activity::Kind;
 
-// Fewer launches onto an idle stream may all have waited for something else, such as a copy. The
-// lag is then at most that of a plain kernel on an idle GPU.
+// A plain kernel starts within this of its launch, and of the end of the one before it.
+constexpr double kPlainLagPs = 20 * kPsPerUs;
+// Fewer launches onto an idle stream may all have waited for something else, such as a copy.
 constexpr std::size_t kFewestForMedian = 3;
-constexpr double kPlainLaunchLagPs = 20 * kPsPerUs;
 // A large graph's first kernel, or a thread that must be woken, takes up to this long.
 constexpr double kLongestLaunchLagPs = kPsPerMs;
 
@@ -211,9 +211,9 @@ class StreamLinker {
       (ready_ps == slice.launch_ps ? launches_ps : orders_ps)
           .push_back(std::max(static_cast<double>(slice.range.start_ps - ready_ps), 0.0));
     }
-    order_lag_ps_ = orders_ps.empty() ? 0 : stats::Median(orders_ps);
+    order_lag_ps_ = orders_ps.empty() ? 0 : std::min(stats::Median(orders_ps), kPlainLagPs);
     const double longest_ps =
-        launches_ps.size() < kFewestForMedian ? kPlainLaunchLagPs : kLongestLaunchLagPs;
+        launches_ps.size() < kFewestForMedian ? kPlainLagPs : kLongestLaunchLagPs;
     launch_lag_ps_ = launches_ps.empty() ? 0 : std::min(stats::Median(launches_ps), longest_ps);
   }
 

@@ -61,7 +61,7 @@ void AddSlices(const HostPart& part, const steps::DeviceSteps& device,
         std::clamp(StepOf(part, device, op), part.block.first_step, part.block.last_step);
     const bool follows =
         !stream.slices.empty() && stream.slices.back().range.end_ps == range.start_ps;
-    stream.slices.push_back({range, LaunchOf(part, stream, op), op.site, step,
+    stream.slices.push_back({range, LaunchOf(part, stream, op), step, op.site,
                              op.begins_execution == 0 && device.device->runs_inline, follows});
   };
   const activity::Site& site = part.activity.sites[ops.front().site];

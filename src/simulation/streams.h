@@ -14,12 +14,12 @@ inline constexpr std::int64_t kUsualLatencyPs = steps::IdleExplainer::kUsualLate
 struct Slice {
   TimeRange range;
   std::int64_t launch_ps;
-  std::uint32_t site;
   std::int32_t step;
+  std::uint32_t site : activity::Interval::kSiteBits;
   // Its op began earlier, and called others in between.
-  bool resumes = false;
+  bool resumes : 1;
   // It starts just as the one before it ends.
-  bool follows = false;
+  bool follows : 1;
   // The tasks that begin and complete it, once it has any.
   std::uint32_t first_task = kNone;
   std::uint32_t last_task = kNone;
