@@ -100,9 +100,9 @@ PlaneCutter::PlaneCutter(const profile::Space& space, const profile::Plane& plan
                       role == Role::kRegion};
   }
   if (cut.by_step && producers::IsDevicePlane(plane)) {
-    const std::vector<producers::LineRole> lines = producers::LineRoles(plane);
+    const std::vector<trackers::Role> lines = producers::LineRoles(plane);
     for (std::size_t i = 0; i < lines.size(); ++i) {
-      if (lines[i] == producers::LineRole::kModules || lines[i] == producers::LineRole::kSteps) {
+      if (lines[i] == trackers::Role::kProgramRun || lines[i] == trackers::Role::kDeviceStep) {
         step_lines_.push_back(&plane.lines[i]);
       }
     }

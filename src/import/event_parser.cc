@@ -435,8 +435,8 @@ void EventParser::Parse(std::string_view text, std::size_t from, std::size_t unt
       if (resume == std::string_view::npos) return;
       const bool frame = Contains(text.substr(piece.next, resume - piece.next), kFrameCategory);
       // A brace in a frame's name ends its event early, and leaves a rest.
-      if (!std::exchange(after_skipped_frame, false) || text[piece.next] == '{')
-        ++(frame ? piece.skipped_frames : piece.skipped);
+      const bool rest = std::exchange(after_skipped_frame, false) && text[piece.next] != '{';
+      (frame ? piece.skipped_frames : piece.skipped) += static_cast<int>(!rest);
       json.MoveTo(text.data() + resume);
     }
   }

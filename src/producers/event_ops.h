@@ -23,7 +23,7 @@ std::string_view ShortNameOf(const profile::EventType& type);
 
 struct EventOnLine {
   EncodedEvent event;
-  LineRole line;
+  Role line;
 };
 
 struct EventOps {

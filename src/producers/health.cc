@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <string>
 
-#include "base/parallel.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "producers/planes.h"
+#include "producers/reading/collect.h"
 #include "producers/reading/name_patterns.h"
 
 namespace xplainer::producers {
@@ -115,9 +115,9 @@ void CheckDurations(const profile::Space& space, const profile::EventCounts& cou
                     Findings& findings) {
   std::int64_t negative = 0;
   for (const profile::Plane& plane : space.planes) {
-    const std::vector<LineRole> roles = LineRoles(plane);
+    const std::vector<Role> roles = LineRoles(plane);
     for (std::size_t i = 0; i < roles.size(); ++i) {
-      if (roles[i] == LineRole::kOps || roles[i] == LineRole::kKernels)
+      if (roles[i] == Role::kOp || roles[i] == Role::kKernel)
         negative += counts.Of(plane, plane.lines[i]).negative;
     }
   }
@@ -145,17 +145,12 @@ std::vector<TimeRange> DroppedSpans(const profile::Space& space, const profile::
   std::vector<TimeRange> spans;
   if (std::ranges::count(plane.event_types, kDroppedEventName, &profile::EventType::name) == 0)
     return spans;
-  profile::ChunkReader reader;
-  const profile::StatPicker no_stats(plane, {});
-  for (const profile::Line& line : plane.lines) {
-    for (const profile::Chunk& chunk : line.chunks) {
-      CheckStop(stop);
-      reader.Load(space, {&plane, &line, &chunk});
-      reader.ForEach(no_stats, [&](const profile::Event& event, const auto&) {
-        if (plane.event_types[event.type].name == kDroppedEventName) spans.push_back(event.range());
-      });
-    }
-  }
+  Collect<TimeRange>(
+      space, profile::ChunksOf(plane), {}, stop,
+      [&](const profile::Event& event, const auto& /*stats*/, auto& found) {
+        if (plane.event_types[event.type].name == kDroppedEventName) found.push_back(event.range());
+      },
+      [&](TimeRange span) { spans.push_back(span); });
   return Union(std::move(spans));
 }
 

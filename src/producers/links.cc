@@ -5,7 +5,7 @@
 namespace xplainer::producers {
 
 Links::Links(const profile::Plane& plane) : plane_(&plane), on_device_(IsDevicePlane(plane)) {
-  for (const LineRole role : LineRoles(plane)) kernel_lines_.push_back(role == LineRole::kKernels);
+  for (const Role role : LineRoles(plane)) kernel_lines_.push_back(role == Role::kKernel);
 }
 
 }  // namespace xplainer::producers

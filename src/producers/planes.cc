@@ -21,18 +21,17 @@ const Producer* ProducerOf(const profile::Plane& plane) {
   return nullptr;
 }
 
-std::vector<LineRole> LineRoles(const profile::Plane& plane) {
+std::vector<Role> LineRoles(const profile::Plane& plane) {
   const Producer* producer = ProducerOf(plane);
   // Without its dictionaries, a line's work cannot be told from its copies and markers.
-  if (producer == nullptr || plane.cut_off)
-    return std::vector(plane.lines.size(), LineRole::kIgnored);
+  if (producer == nullptr || plane.cut_off) return std::vector(plane.lines.size(), Role::kOther);
   return *producer->LinesOf(plane);
 }
 
 bool HasOps(const profile::Plane& plane) {
-  const std::vector<LineRole> roles = LineRoles(plane);
+  const std::vector<Role> roles = LineRoles(plane);
   for (std::size_t i = 0; i < roles.size(); ++i) {
-    const bool work = roles[i] == LineRole::kOps || roles[i] == LineRole::kKernels;
+    const bool work = roles[i] == Role::kOp || roles[i] == Role::kKernel;
     if (work && !plane.lines[i].chunks.empty()) return true;
   }
   return false;

@@ -16,7 +16,7 @@ bool IsThreadPlane(const profile::Plane& plane);
 // Null unless it is a device plane.
 const Producer* ProducerOf(const profile::Plane& plane);
 // For each line of a plane.
-std::vector<LineRole> LineRoles(const profile::Plane& plane);
+std::vector<Role> LineRoles(const profile::Plane& plane);
 // Whether a device plane has any work on it.
 bool HasOps(const profile::Plane& plane);
 

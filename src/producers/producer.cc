@@ -1,21 +1,13 @@
 #include "producers/producer.h"
 
-#include "producers/gpu/gpu.h"
-#include "producers/python/python.h"
-#include "producers/pytorch/pytorch.h"
-#include "producers/stated/stated.h"
-#include "producers/tensorflow/tensorflow.h"
-#include "producers/tpu/tpu.h"
-#include "producers/xla/xla.h"
-#include "producers/xla_cpu/xla_cpu.h"
+#include <array>
 
 namespace xplainer::producers {
 
 std::span<const Producer* const> AllProducers() {
-  static const std::vector<const Producer*> all = {
-      &stated::Get(),     &pytorch::Get(), &python::Get(), &xla_cpu::Get(),
-      &tensorflow::Get(), &xla::Get(),     &tpu::Get(),    &gpu::Get(),
-  };
+#define XPLAINER_ADDRESS(folder) &folder::Get(),  // NOLINT(bugprone-macro-parentheses)
+  static const std::array all = {XPLAINER_PRODUCERS(XPLAINER_ADDRESS)};
+#undef XPLAINER_ADDRESS
   return all;
 }
 

@@ -25,17 +25,6 @@ using namespace trackers;
 
 struct Reading;
 
-// What a line of a device plane holds.
-enum class LineRole : std::uint8_t {
-  kIgnored,  // Derived from other lines, or not work at all.
-  kKernels,  // An event is a kernel or a copy, and an op may have several.
-  kOps,      // An event is one execution of an op.
-  kAsyncOps,
-  kModules,
-  kRegions,
-  kSteps,
-};
-
 // One event, as it stands in the file.
 struct EncodedEvent {
   const profile::Plane* plane;
@@ -99,8 +88,9 @@ class Producer {
  public:
   virtual ~Producer() = default;
 
-  // The role of each line, if this device plane is its own.
-  virtual std::optional<std::vector<LineRole>> LinesOf(const profile::Plane& /*device*/) const {
+  // The role of each line's events, if this device plane is its own. It is kOther for a line that
+  // only repeats others, or holds no work.
+  virtual std::optional<std::vector<Role>> LinesOf(const profile::Plane& /*device*/) const {
     return std::nullopt;
   }
   // Fills in the event types that it knows and that are unclaimed, or adds to what others said.
@@ -116,8 +106,8 @@ class Producer {
   // What to do about a capture that has no ops, if it knows better than the general advice.
   virtual std::string_view RemedyForNoOps(const profile::Space& /*space*/) const { return {}; }
 
-  // The op and kernel of one event, without its device. `line` is kIgnored on threads.
-  virtual std::optional<Site> Identify(const EncodedEvent& /*event*/, LineRole /*line*/,
+  // The op and kernel of one event, without its device. `line` is kOther on threads.
+  virtual std::optional<Site> Identify(const EncodedEvent& /*event*/, Role /*line*/,
                                        SharedParts& /*shared*/) const {
     return std::nullopt;
   }
@@ -141,7 +131,25 @@ class Producer {
                             Findings& /*findings*/) const {}
 };
 
-// Where two would claim something, the earlier has it.
+// Each has a folder, whose main file defines its Get(). Where two would claim something, the
+// earlier has it. An importer's planes need no producer of their own: `stated` reads them.
+#define XPLAINER_PRODUCERS(PRODUCER) \
+  PRODUCER(stated)                   \
+  PRODUCER(pytorch)                  \
+  PRODUCER(python)                   \
+  PRODUCER(xla_cpu)                  \
+  PRODUCER(tensorflow)               \
+  PRODUCER(xla)                      \
+  PRODUCER(tpu)                      \
+  PRODUCER(gpu)
+
+#define XPLAINER_DECLARE(folder) \
+  namespace folder {             \
+  const Producer& Get();         \
+  }
+XPLAINER_PRODUCERS(XPLAINER_DECLARE)
+#undef XPLAINER_DECLARE
+
 std::span<const Producer* const> AllProducers();
 
 }  // namespace xplainer::producers

@@ -14,7 +14,7 @@ struct Label {
 
   // Only for recorded events.
   const profile::Plane* plane = nullptr;
-  producers::LineRole role = producers::LineRole::kIgnored;  // That of its first line.
+  trackers::Role role = trackers::Role::kOther;  // That of its first line.
   std::uint32_t type = 0;
   std::string_view example;  // The first such event, in the file.
 

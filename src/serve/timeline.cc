@@ -14,7 +14,7 @@ namespace xplainer::serve {
 namespace {
 
 namespace stat = producers::stat;
-using producers::LineRole;
+using trackers::Role;
 
 struct DecodedEvent {
   TimeRange range;
@@ -52,7 +52,7 @@ class Labeller {
   Labeller(std::size_t host, const profile::Plane& plane, std::vector<Label>& labels)
       : host_(host), plane_(plane), labels_(labels), by_type_(plane.event_types.size(), kNone) {}
 
-  std::uint32_t operator()(const DecodedEvent& event, LineRole role) {
+  std::uint32_t operator()(const DecodedEvent& event, Role role) {
     std::uint32_t& number = event.fingerprint == 0
                                 ? by_type_[event.type]
                                 : by_op_.try_emplace(event.fingerprint, kNone).first.value();
@@ -66,7 +66,7 @@ class Labeller {
  private:
   static constexpr std::uint32_t kNone = UINT32_MAX;
 
-  Label Make(const DecodedEvent& event, LineRole role) const {
+  Label Make(const DecodedEvent& event, Role role) const {
     const std::string_view name = producers::ShortNameOf(plane_.event_types[event.type]);
     return {name, host_, plane_.name, &plane_, role, event.type, event.bytes};
   }
@@ -114,7 +114,7 @@ void Timeline::AddHost(const std::shared_ptr<const profile::Space>& space) {
 
 void Timeline::AddPlane(const profile::Plane& plane, profile::Scan& scan) {
   const profile::StatPicker picker(plane, stat::kNames);
-  const std::vector<LineRole> roles = producers::LineRoles(plane);
+  const std::vector<Role> roles = producers::LineRoles(plane);
   const producers::Links links(plane);
   Labeller labeller(spaces_.size(), plane, labels_);
   std::vector<DecodedChunk> decoded(FoldSlots());
@@ -126,7 +126,7 @@ void Timeline::AddPlane(const profile::Plane& plane, profile::Scan& scan) {
         DecodeChunk(reader, picker, links, decoded[slot]);
       },
       [&](const profile::ChunkRef& chunk, std::size_t slot) {
-        const LineRole role = roles[static_cast<std::size_t>(chunk.line - plane.lines.data())];
+        const Role role = roles[static_cast<std::size_t>(chunk.line - plane.lines.data())];
         for (const DecodedEvent& event : decoded[slot].events) {
           lanes.Add({event.range, labeller(event, role)}, arena_);
         }

@@ -41,8 +41,10 @@ void ClockShift::Take(ClockShift& other) {
 // Tracers now and then give a kernel another launch's id. So it takes more than a stray one to
 // move the clock, and those far beyond the rest are passed over.
 std::int64_t ClockShift::Estimate() {
+  // Wrong ids are rarer than this, and one or two early starts may be no more than that.
   constexpr std::size_t kLaunchesForEachEarly = 50;
   constexpr std::size_t kFewestEarly = 3;
+  // One clock's error does not spread to this many times its upper quartile.
   constexpr int kFarBeyond = 4;
   const std::size_t early = early_ps_.size();
   if (early == 0 || early * kLaunchesForEachEarly < launches_ ||

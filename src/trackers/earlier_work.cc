@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "base/units.h"
@@ -46,29 +48,37 @@ TimeRange HeldUp(const Activity& activity, const Interval& op, std::int64_t busy
 
 // Gives the time that it dropped.
 std::int64_t FindOnDevice(const Activity& activity, Device& device) {
-  // The streams that have yet to run launched work, and what they have run.
-  std::map<std::uint32_t, std::vector<Interval*>> queued;
+  // By stream, how many ops it has run without a launch; nothing once it has run one with a launch.
+  std::vector<std::optional<std::size_t>> queued;
+  std::size_t streams_left = 0;
   for (const Site& site : activity.sites) {
-    if (site.is_kernel && &activity.devices[site.device] == &device) queued[site.stream];
+    if (!site.is_kernel || &activity.devices[site.device] != &device) continue;
+    queued.resize(std::max<std::size_t>(queued.size(), site.stream + 1));
+    streams_left += std::exchange(queued[site.stream], 0) ? 0 : 1;
   }
   std::int64_t busy_until_ps = -kFarthestPs;
   std::int64_t dropped_ps = 0;
-  for (Interval* op = device.ops.begin(); op != device.ops.end() && !queued.empty(); ++op) {
-    const auto stream = queued.find(activity.sites[op->site].stream);
-    if (stream != queued.end() && op->has_launch()) {
-      for (Interval* earlier : stream->second)
-        earlier->SetLaunch(activity.events_range.start_ps - kLongestStartPs);
-      const TimeRange gap = HeldUp(activity, *op, busy_until_ps);
-      if (gap != kNoTime && !StallsAgain(device, *op, gap)) {
-        device.dropped.push_back(gap);
-        device.earlier_work_end_ps = gap.end_ps;
-        dropped_ps += gap.duration_ps();
-      }
-      queued.erase(stream);
-    } else if (stream != queued.end()) {
-      stream->second.push_back(op);
+  for (Interval* op = device.ops.begin(); op != device.ops.end() && streams_left > 0; ++op) {
+    const std::int64_t idle_from_ps =
+        std::exchange(busy_until_ps, std::max(busy_until_ps, op->end_ps));
+    const std::uint32_t stream = activity.sites[op->site].stream;
+    if (stream >= queued.size() || !queued[stream]) continue;
+    if (!op->has_launch()) {
+      ++*queued[stream];
+      continue;
     }
-    busy_until_ps = std::max(busy_until_ps, op->end_ps);
+    std::size_t count = *std::exchange(queued[stream], std::nullopt);
+    --streams_left;
+    for (Interval* earlier = device.ops.begin(); count > 0; ++earlier) {
+      if (activity.sites[earlier->site].stream != stream) continue;
+      earlier->SetLaunch(activity.events_range.start_ps - kLongestStartPs);
+      --count;
+    }
+    const TimeRange gap = HeldUp(activity, *op, idle_from_ps);
+    if (gap == kNoTime || StallsAgain(device, *op, gap)) continue;
+    device.dropped.push_back(gap);
+    device.earlier_work_end_ps = gap.end_ps;
+    dropped_ps += gap.duration_ps();
   }
   device.dropped = Union(std::move(device.dropped));
   return dropped_ps;

@@ -250,45 +250,50 @@ bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType
   return true;
 }
 
-bool HostStates::EnterRuntime(Thread& thread, const Span& span, const SpanType& type, Open& open) {
-  const Role role = span.role;
-  const Cause cause = CauseOfRole(role);
+void HostStates::NoteCall(Thread& thread, const Span& span, const SpanType& type, Open& open) {
   // A tf.function's call is known by a stat, and goes by the function's own name.
-  const std::string_view function =
-      type.role == role || role == Role::kDispatch ? type.function : type.name;
-  std::string_view label;
-  if (role == Role::kLoader) {
-    // A queue or a loader that the runtime uses for its own ends is no wait for input.
-    if (type.is_frame && open.in_runtime) return false;
-    label = type.name;
-  } else if (role == Role::kCall || role == Role::kDispatch) {
-    // A call inside another may only have been traced.
-    if (open.called.empty() && role == Role::kCall) thread.calls_ps += span.range.duration_ps();
-    if (open.called.empty() && !function.empty()) compiles_.NoteCall(function, span.range.end_ps);
-    if (!function.empty()) open.called = function;
-    open.in_call = true;
-  } else if (cause == Cause::kCompile) {
-    if (!function.empty()) open.called = function;
-    label = open.called;
-  } else if (cause != Cause::kDispatch && role != Role::kTransfer) {
-    label = type.function;
-  }
+  const bool by_stat = type.role != span.role && span.role != Role::kDispatch;
+  const std::string_view function = by_stat ? type.name : type.function;
+  // A call inside another may only have been traced.
+  const bool outermost = open.called.empty();
+  if (!function.empty()) open.called = function;
+  if (CauseOfRole(span.role) == Cause::kCompile) return;
+  open.in_call = true;
+  if (outermost && span.role == Role::kCall) thread.calls_ps += span.range.duration_ps();
+  if (outermost && !function.empty()) compiles_.NoteCall(function, span.range.end_ps);
+}
+
+void HostStates::NoteWork(Thread& thread, const Span& span, const SpanType& type,
+                          const Open& outer) {
+  const Role role = span.role;
   if (role == Role::kStreamWait) timeline_.stream_waits_ps.push_back(span.range.start_ps);
   const bool launches = role == Role::kLaunch || role == Role::kLostLaunch;
-  if (launches || role == Role::kDispatch || cause == Cause::kTransfer) {
-    if (CauseOf(open.state) != Cause::kSync) thread.waits.NoteLaunch();
-  }
+  const bool feeds = launches || role == Role::kDispatch || CauseOfRole(role) == Cause::kTransfer;
+  if (feeds && CauseOf(outer.state) != Cause::kSync) thread.waits.NoteLaunch();
   const bool computes = (role == Role::kOp || role == Role::kRegion) && !type.communicates;
   thread.ops += launches || computes ? 1 : 0;
   thread.forward_ops += computes && !type.backward ? 1 : 0;
+}
+
+bool HostStates::EnterRuntime(Thread& thread, const Span& span, const SpanType& type, Open& open) {
+  const Role role = span.role;
+  const Cause cause = CauseOfRole(role);
+  // A queue or a loader that the runtime uses for its own ends is no wait for input.
+  if (role == Role::kLoader && type.is_frame && open.in_runtime) return false;
+  if (role == Role::kCall || role == Role::kDispatch || cause == Cause::kCompile)
+    NoteCall(thread, span, type, open);
+  NoteWork(thread, span, type, open);
   open.in_runtime = open.in_runtime || role != Role::kLoader || type.opaque;
   open.sealed = type.stated && type.opaque;
   const bool says_more = Precision(cause) > Precision(CauseOf(open.state)) ||
                          (type.from_queue && CauseOf(open.state) == cause);
-  if (role != Role::kInternal && says_more && !(span.marks && span.range == open.range)) {
-    open.state = cause == Cause::kDispatch && IsSmallCall(role)
-                     ? HostTimeline::kDispatch
-                     : StateOf(open.place, role, label, type);
+  if (role == Role::kInternal || !says_more || (span.marks && span.range == open.range))
+    return true;
+  if (cause == Cause::kDispatch) {
+    open.state = IsSmallCall(role) ? HostTimeline::kDispatch : StateOf(open.place, role, {}, type);
+  } else {
+    const std::string_view label = role == Role::kLoader ? type.name : type.function;
+    open.state = StateOf(open.place, role, cause == Cause::kCompile ? open.called : label, type);
   }
   return true;
 }

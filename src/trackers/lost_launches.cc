@@ -53,7 +53,9 @@ void MarkUnrecorded(Activity& activity, std::span<const Unrecorded> launches,
     all.last_id = std::min(*all.last_id, gpu.last_id.value_or(kMaxPs));
   }
   // At the capture's end one kernel may be running, and another be next.
-  const std::int64_t slack_ps = std::max(ClampInstant(Sum{2} * all.longest_ps), kTracersApartPs);
+  constexpr int kKernelsInFlight = 2;
+  const std::int64_t slack_ps =
+      std::max(ClampInstant(Sum{kKernelsInFlight} * all.longest_ps), kTracersApartPs);
   std::vector<std::vector<std::int64_t>> holes_ps(gpus.size());
   std::size_t lost = 0;
   for (const Unrecorded& launch : launches) {

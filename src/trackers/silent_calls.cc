@@ -39,7 +39,8 @@ void SilentCalls::Mark(Activity& activity) const {
     add(thread.pending);
   }
   // A lone one may have met the tracer's stop.
-  if (starts_ps.size() < 2) return;
+  constexpr std::size_t kFewestSilent = 2;
+  if (starts_ps.size() < kFewestSilent) return;
   MarkLostLaunches(activity, starts_ps);
   activity.findings.Fail(
       "dropped_events",

@@ -1,10 +1,10 @@
 #include "import/pytorch/names.h"
 
 #include <algorithm>
-#include <initializer_list>
 
 #include "base/library_code.h"
 #include "base/strings.h"
+#include "base/wildcards.h"
 #include "import/json.h"
 #include "import/pytorch/collectives.h"
 #include "kernels/names.h"
@@ -12,22 +12,7 @@
 namespace xplainer::imports::pytorch {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
-
 constexpr std::string_view kCompiledGraphCall = "## Call CompiledFxGraph";
-constexpr std::string_view kAutogradWrapper = "autograd::engine::evaluate_function: ";
-
-bool StartsWithAny(std::string_view name, Names prefixes) {
-  return std::ranges::any_of(prefixes, [&](std::string_view p) { return name.starts_with(p); });
-}
-
-bool ContainsAny(std::string_view name, Names parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return Contains(name, part); });
-}
-
-bool IsAny(std::string_view name, Names names) {
-  return std::ranges::find(names, name) != names.end();
-}
 
 // "train.py:12" for "train.py(12): main"; empty for a library's frame.
 std::string SourceOfFrame(std::string_view frame) {
@@ -43,8 +28,9 @@ Meaning MeaningOfFrame(std::string_view name) {
   constexpr std::string_view kModule = "nn.Module: ";
   if (name.starts_with(kModule)) {
     name.remove_prefix(kModule.size());
-    const bool wrapper = StartsWithAny(name, {"DistributedDataParallel_", "OptimizedModule_",
-                                              "FullyShardedDataParallel_", "CheckpointWrapper_"});
+    const bool wrapper = MatchesAny(name,
+                                    "DistributedDataParallel_*|OptimizedModule_*|"
+                                    "FullyShardedDataParallel_*|CheckpointWrapper_*");
     return {Role::kModule, wrapper ? std::string_view() : name};
   }
   if (Contains(name, "torch/cuda/graphs.py(") && name.ends_with("): replay"))
@@ -57,8 +43,8 @@ Meaning MeaningOfFrame(std::string_view name) {
 std::optional<std::int64_t> NumberOfLoopStep(std::string_view name) {
   const std::size_t digits = name.find_last_not_of("0123456789") + 1;
   const std::string stem = Lower(name.substr(0, name.find_last_not_of("0123456789 _-#:=") + 1));
-  const bool names_step = IsAny(
-      stem, {"step", "iter", "iteration", "batch", "train_step", "train step", "training_step"});
+  const bool names_step =
+      MatchesAny(stem, "step|iter|iteration|batch|train_step|train step|training_step");
   return names_step ? ParseNumber<std::int64_t>(name.substr(digits)) : std::nullopt;
 }
 
@@ -78,7 +64,7 @@ std::optional<Meaning> MeaningOfKnownSpan(std::string_view name) {
         .outside_passes = true};
   }
   if (name.ends_with("(dynamo_timed)") ||
-      IsAny(name, {"dynamo", "entire_frame_compile", "entire_backward_compile"}))
+      MatchesAny(name, "dynamo|entire_frame_compile|entire_backward_compile"))
     return Meaning{.role = Role::kCompile};
   if (name.starts_with("Torch-Compiled Region"))
     return Meaning{.role = Role::kRegion, .wraps = true};
@@ -87,7 +73,7 @@ std::optional<Meaning> MeaningOfKnownSpan(std::string_view name) {
   if (name == "DistributedDataParallel.forward") return Meaning{.role = Role::kRuntime};
   if ((name.starts_with("execute_") && Contains(name, "generation_")) || name.starts_with("step["))
     return Meaning{.role = Role::kProgramStep,
-                   .states_work = !ContainsAny(name, {"_0(0)_generation_0(0)", "IDLE", "bs=0"})};
+                   .states_work = !MatchesAny(name, "*_0(0)_generation_0(0)*|*IDLE*|*bs=0*")};
   return std::nullopt;
 }
 
@@ -96,10 +82,11 @@ Meaning MeaningOfOp(const SpanType& type) {
   Meaning meaning{
       .role = Role::kOp,
       .wraps = name.starts_with("CompiledFunction"),
-      .reads_result = IsAny(name, {"aten::item", "aten::_local_scalar_dense", "aten::is_nonzero",
-                                   "aten::nonzero", "aten::equal"})};
+      .reads_result = MatchesAny(
+          name, "aten::item|aten::_local_scalar_dense|aten::is_nonzero|aten::nonzero|aten::equal")};
   const std::int64_t thread = IntegerOf(type.Arg("Fwd thread id")).value_or(0);
-  if (thread != 0 || StartsWithAny(name, {kAutogradWrapper, "torch::autograd::AccumulateGrad"}))
+  if (thread != 0 ||
+      MatchesAny(name, "autograd::engine::evaluate_function: *|torch::autograd::AccumulateGrad*"))
     meaning.forward_thread = thread;
   if (const std::string_view stack = type.Arg("Call stack"); !stack.empty()) {
     const std::string frames = TextOf(stack);
@@ -123,25 +110,27 @@ Meaning MeaningOfSpan(const SpanType& type) {
 
 // Intel's Unified Runtime, the plugin interface before it, and Level Zero's allocator.
 Meaning MeaningOfXpuCall(std::string_view name) {
-  if (IsAny(name, {"urEnqueueCommandBufferExp", "urCommandBufferEnqueueExp", "urEnqueueGraphExp"}))
+  if (MatchesAny(name, "urEnqueueCommandBufferExp|urCommandBufferEnqueueExp|urEnqueueGraphExp"))
     return {.role = Role::kLaunch, .launches_graph = true};
-  if (ContainsAny(name, {"EnqueueKernelLaunch", "EnqueueCooperativeKernelLaunch"}))
+  if (MatchesAny(name, "*EnqueueKernelLaunch*|*EnqueueCooperativeKernelLaunch*"))
     return {Role::kLaunch};
-  if (IsAny(name, {"urEventWait", "urQueueFinish", "piEventsWait", "piQueueFinish"}))
+  if (MatchesAny(name, "urEventWait|urQueueFinish|piEventsWait|piQueueFinish"))
     return {Role::kSync};
-  if (ContainsAny(name, {"USMDeviceAlloc", "USMHostAlloc", "USMSharedAlloc", "USMFree", "zeMemFree",
-                         "zeMemAlloc"}))
+  if (MatchesAny(
+          name,
+          "*USMDeviceAlloc*|*USMHostAlloc*|*USMSharedAlloc*|*USMFree*|*zeMemFree*|*zeMemAlloc*"))
     return {Role::kAllocatorCall};
   return {Role::kRuntime};
 }
 
 Meaning MeaningOfRuntimeCall(std::string_view name) {
-  if (StartsWithAny(name, {"ur", "pi", "zeMem"})) return MeaningOfXpuCall(name);
+  if (MatchesAny(name, "ur*|pi*|zeMem*")) return MeaningOfXpuCall(name);
   if (Contains(name, "GraphLaunch")) return {.role = Role::kLaunch, .launches_graph = true};
-  if (ContainsAny(name, {"LaunchKernel", "LaunchCooperativeKernel"})) return {Role::kLaunch};
+  if (MatchesAny(name, "*LaunchKernel*|*LaunchCooperativeKernel*")) return {Role::kLaunch};
   if (Contains(name, "Synchronize")) return {Role::kSync};
-  if (ContainsAny(name, {"Malloc", "HostAlloc", "cudaFree", "hipFree", "HostFree", "MemCreate",
-                         "MemMap", "MemUnmap", "MemRelease", "MemSetAccess", "HostRegister"}))
+  if (MatchesAny(name,
+                 "*Malloc*|*HostAlloc*|*cudaFree*|*hipFree*|*HostFree*|*MemCreate*|*MemMap*|*"
+                 "MemUnmap*|*MemRelease*|*MemSetAccess*|*HostRegister*"))
     return {Role::kAllocatorCall};
   if (Contains(name, "Memcpy") && !Contains(name, "Async")) return {Role::kBlockingCopy};
   return {

@@ -1,5 +1,3 @@
-#include "producers/gpu/gpu.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include "producers/xla/launches.h"
 #include "producers/xla/runs.h"
 
+// The tracers of NVIDIA and AMD GPUs, as XLA and TensorFlow use them.
 namespace xplainer::producers::gpu {
 namespace {
 
@@ -154,15 +153,14 @@ void RefineDriverCall(SpanType& type) {
 class GpuProducer : public Producer {
  public:
   // Lines of ops and modules only repeat the kernels.
-  std::optional<std::vector<LineRole>> LinesOf(const profile::Plane& device) const override {
-    std::vector<LineRole> roles;
+  std::optional<std::vector<Role>> LinesOf(const profile::Plane& device) const override {
+    std::vector<Role> roles;
     for (const profile::Line& line : device.lines) {
-      LineRole role = xla::RoleByName(line).value_or(LineRole::kKernels);
+      Role role = xla::RoleByName(line).value_or(Role::kKernel);
       if (line.label() == kOverheadLine && !device.HasStatNamed("kernel_details") &&
           !device.HasStatNamed("memcpy_details") && !device.HasStatNamed("hlo_op"))
-        role = LineRole::kIgnored;
-      roles.push_back(role == LineRole::kKernels || role == LineRole::kSteps ? role
-                                                                             : LineRole::kIgnored);
+        role = Role::kOther;
+      roles.push_back(role == Role::kKernel || role == Role::kDeviceStep ? role : Role::kOther);
     }
     return roles;
   }
@@ -185,9 +183,9 @@ class GpuProducer : public Producer {
            HasTypeMatching(threads, "GpuExecutable::*");
   }
 
-  std::optional<Site> Identify(const EncodedEvent& event, LineRole line,
+  std::optional<Site> Identify(const EncodedEvent& event, Role line,
                                SharedParts& shared) const override {
-    if (line != LineRole::kKernels) return std::nullopt;
+    if (line != Role::kKernel) return std::nullopt;
     const xla::OpStats stats(event);
     return SiteOfKernel(stats, KindOfEvent(stats), shared.Get<xla::OpCatalog>());
   }

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/parallel.h"
 #include "base/strings.h"
 #include "producers/planes.h"
+#include "producers/reading/collect.h"
 #include "producers/reading/name_patterns.h"
 #include "profile/own_stats.h"
 
@@ -128,7 +128,7 @@ class LaunchCalls::CallTap : public ThreadTap {
  private:
   enum class Sign : std::uint8_t { kNone, kLaunch, kProgramCall, kAllocation };
 
-  struct alignas(128) Batch {
+  struct Batch {
     std::vector<Call> calls;
     std::vector<std::int64_t> launches;
     std::vector<std::pair<std::int64_t, std::size_t>> devices;
@@ -142,7 +142,7 @@ class LaunchCalls::CallTap : public ThreadTap {
   // A trim may have dropped kernels and kept their launches.
   const bool whole_;
   std::vector<Sign> signs_;
-  std::vector<Batch> batches_{FoldSlots()};
+  Batches<Batch> batches_;
 };
 
 std::unique_ptr<ThreadTap> LaunchCalls::Tap(const profile::Plane& threads) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/names.h"
-#include "producers/gpu/gpu.h"
 #include "producers/planes.h"
 #include "producers/xla/device_lines.h"
 #include "wire/fields.h"
@@ -84,7 +83,7 @@ void StreamReader::Read() {
       chunks,
       [&](profile::ChunkReader& reader, std::size_t slot) {
         const Stream& stream = streams_.at(reader.ref().line);
-        stream.role == LineRole::kIgnored ? reader.Skim() : Decode(reader, stream, batches_[slot]);
+        stream.role == Role::kOther ? reader.Skim() : Decode(reader, stream, batches_[slot]);
       },
       [&](const profile::ChunkRef& chunk, std::size_t slot) {
         Fold(*chunk.plane, streams_.at(chunk.line), batches_[slot]);
@@ -107,14 +106,14 @@ void StreamReader::AddPlane(const DevicePlane& own, std::vector<profile::ChunkRe
   const bool kept = own.device != OpRecorder::kLeftOut;
   if (kept) xla::DescribeDevice(plane, reading_.activity.devices[own.device]);
   const auto picker = std::make_shared<const profile::StatPicker>(plane, stat::kNames);
-  const std::vector<LineRole> roles = LineRoles(plane);
+  const std::vector<Role> roles = LineRoles(plane);
   for (std::uint32_t i = 0; i < roles.size(); ++i) {
     // What another device recorded tells which launches were not lost.
     const bool raw = own.producer == &Get();
-    const bool needed = roles[i] == LineRole::kKernels ? kept || raw : kept && reading_.timeline();
-    streams_.emplace(&plane.lines[i], Stream{&own, raw, recorded_.size(), i + 1,
-                                             needed ? roles[i] : LineRole::kIgnored,
-                                             plane.lines[i].label() == kOverheadLine, picker});
+    const bool needed = roles[i] == Role::kKernel ? kept || raw : kept && reading_.timeline();
+    streams_.emplace(&plane.lines[i],
+                     Stream{&own, raw, recorded_.size(), i + 1, needed ? roles[i] : Role::kOther,
+                            plane.lines[i].label() == kOverheadLine, picker});
   }
   recorded_.push_back({plane.name, kept ? &reading_.activity.devices[own.device] : nullptr});
   std::vector<profile::ChunkRef> own_chunks = profile::ChunksOf(plane);
@@ -150,7 +149,7 @@ void StreamReader::Decode(profile::ChunkReader& reader, const Stream& stream, Ba
       if (!StreamRepairs::Apply(*repairs, repaired)) return;
       event = repaired;
     }
-    if (stream.role == LineRole::kSteps) [[unlikely]] {
+    if (stream.role == Role::kDeviceStep) [[unlikely]] {
       if (!event.aggregated && reading_.options.time.Overlaps(event.range()))
         batch.markers.push_back(xla::StepMarkerOf(plane, event, stats));
       return;

@@ -7,13 +7,16 @@
 #include <set>
 #include <vector>
 
-#include "base/parallel.h"
 #include "producers/gpu/executions.h"
 #include "producers/gpu/graphs.h"
 #include "producers/gpu/launch_calls.h"
+#include "producers/reading/collect.h"
 #include "producers/xla/op_catalog.h"
 
 namespace xplainer::producers::gpu {
+
+// The tracer names its first stream so, if the first event on it is its own overhead.
+inline constexpr std::string_view kOverheadLine = "CUPTI overhead";
 
 Kind KindOfEvent(const xla::OpStats& stats);
 
@@ -44,7 +47,7 @@ class StreamReader {
     bool continues_op;
   };
 
-  struct alignas(128) Batch {
+  struct Batch {
     std::vector<KernelEvent> kernels;
     std::vector<Marker> markers;
     std::vector<std::int64_t> unstamped;
@@ -68,7 +71,7 @@ class StreamReader {
     bool raw;
     std::size_t gpu;  // Into recorded_.
     std::uint32_t number;
-    LineRole role;
+    Role role;
     // The tracer writes its own overhead on it too.
     bool mixed;
     std::shared_ptr<const profile::StatPicker> picker;
@@ -112,7 +115,7 @@ class StreamReader {
   // From each scope range to the one around it, where only that tells calls apart.
   HashMap<std::int64_t, std::int64_t> outer_scopes_;
   std::map<const profile::Line*, Stream> streams_;
-  std::vector<Batch> batches_{FoldSlots()};
+  Batches<Batch> batches_;
   std::vector<KernelCounts> counts_;
   std::vector<Recorded> recorded_;
   std::map<std::pair<const Program*, const profile::Plane*>, std::optional<GraphSchedule>>

@@ -1,5 +1,3 @@
-#include "producers/python/python.h"
-
 #include <algorithm>
 #include <array>
 
@@ -9,6 +7,7 @@
 #include "producers/planes.h"
 #include "producers/reading/name_patterns.h"
 
+// The Python tracer of JAX and TensorFlow, and the data loaders that annotate themselves.
 namespace xplainer::producers::python {
 namespace {
 

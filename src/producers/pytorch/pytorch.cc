@@ -1,9 +1,9 @@
-#include "producers/pytorch/pytorch.h"
-
 #include <algorithm>
 
 #include "base/strings.h"
+#include "producers/producer.h"
 
+// What PyTorch's names add to the roles that the importer states.
 namespace xplainer::producers::pytorch {
 namespace {
 

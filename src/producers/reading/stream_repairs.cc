@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/parallel.h"
-#include "producers/gpu/gpu.h"
 #include "producers/planes.h"
 
 namespace xplainer::producers {
@@ -26,9 +25,9 @@ std::vector<KernelLine> KernelLinesOf(const profile::Space& space) {
   std::vector<KernelLine> lines;
   for (const profile::Plane& plane : space.planes) {
     if (ProducerOf(plane) != &gpu::Get()) continue;
-    const std::vector<LineRole> roles = LineRoles(plane);
+    const std::vector<Role> roles = LineRoles(plane);
     for (std::size_t i = 0; i < roles.size(); ++i) {
-      if (roles[i] == LineRole::kKernels) lines.push_back({&plane, &plane.lines[i]});
+      if (roles[i] == Role::kKernel) lines.push_back({&plane, &plane.lines[i]});
     }
   }
   return lines;

@@ -4,9 +4,9 @@
 #include <string>
 #include <utility>
 
-#include "base/parallel.h"
 #include "producers/planes.h"
 #include "producers/reading/async_events.h"
+#include "producers/reading/collect.h"
 #include "producers/reading/name_patterns.h"
 
 namespace xplainer::producers {
@@ -15,7 +15,10 @@ namespace {
 using profile::Event;
 using profile::PickedStats;
 
-struct alignas(128) ThreadBatch {
+// Shorter bookkeeping holds no event that could pass for the user's.
+constexpr std::int64_t kShortestInternalPs = kPsPerUs;
+
+struct ThreadBatch {
   std::vector<Span> spans;
   std::vector<std::pair<TimeRange, std::string>> compile_names;
   std::int64_t frames_end_ps = 0;
@@ -127,7 +130,8 @@ class ThreadReader {
   // Most events of a thread are too short to explain anything that those around them do not.
   static bool IsNegligible(const Event& event, TypeTraits traits, ThreadBatch& batch) {
     if (traits.marks) return false;
-    if (!traits.is_frame) return traits.role == Role::kInternal && event.duration_ps < kPsPerUs;
+    if (!traits.is_frame)
+      return traits.role == Role::kInternal && event.duration_ps < kShortestInternalPs;
     ++batch.frames;
     const bool has_caller = event.end_ps <= batch.frames_end_ps;
     batch.frames_end_ps = std::max(batch.frames_end_ps, event.end_ps);
@@ -188,7 +192,7 @@ class ThreadReader {
   std::vector<std::unique_ptr<ThreadTap>> taps_;
   std::vector<std::uint64_t> stats_of_taps_;
   std::uint64_t tapped_stats_ = 0;
-  std::vector<ThreadBatch> batches_{FoldSlots()};
+  Batches<ThreadBatch> batches_;
 };
 
 }  // namespace

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
+#include "producers/reading/collect.h"
 #include "producers/stated/event_types.h"
-#include "profile/scan.h"
 
 namespace xplainer::producers::stated {
 namespace {
@@ -22,10 +21,10 @@ std::vector<Owner> OwnersIn(const profile::Space& space, const profile::Plane& p
                             Allocations& all) {
   std::vector<Owner> owners;
   for (const profile::EventType& type : plane.event_types) {
-    const TypeFacts facts(plane, type);
     Owner& owner = owners.emplace_back();
-    if (facts.role != Role::kAllocation) continue;
     const std::string name(plane.View(plane.Find(type, imports::fact::kAllocator)));
+    if (name.empty()) continue;
+    const TypeFacts facts(plane, type);
     std::string place(facts.scope.empty() ? facts.source : facts.scope);
     place.append(place.empty() || facts.outer_op.empty() ? "" : "/").append(facts.outer_op);
     owner = {&all.by_name[name], all.strings.Number(place)};
@@ -54,29 +53,22 @@ void FinishAllocator(Allocator& allocator) {
 }  // namespace
 
 void ReadAllocations(const profile::Space& space, const std::stop_token& stop, Allocations& all) {
-  profile::Scan scan(space, stop);
-  scan.AllowAnyOrder();
-  std::vector<std::vector<std::pair<Allocator*, Allocation>>> batches(FoldSlots());
   const std::uint32_t no_shape = all.strings.Number("");
   for (const profile::Plane& plane : space.planes) {
     if (!IsStated(plane) || !plane.HasStatNamed(imports::fact::kAllocator)) continue;
     const std::vector<Owner> owners = OwnersIn(space, plane, all);
-    const profile::StatPicker picker(plane, kAllocationStats);
-    const auto decode = [&](profile::ChunkReader& reader, std::size_t slot) {
-      batches[slot].clear();
-      reader.ForEach(picker, [&](const profile::Event& event, const profile::PickedStats& stats) {
-        const Owner& owner = owners[event.type];
-        if (owner.allocator == nullptr || event.aggregated) return;
-        const std::int64_t bytes = ClampInstant(stats.Integer(kBytes, plane).value_or(0));
-        batches[slot].emplace_back(
-            owner.allocator,
-            Allocation{event.start_ps, stats.Integer(kAddress, plane).value_or(0), std::abs(bytes),
-                       stats.Integer(kTotal, plane).value_or(-1), owner.name, no_shape, bytes < 0});
-      });
-    };
-    scan.Run(profile::ChunksOf(plane), decode, [&](const profile::ChunkRef&, std::size_t slot) {
-      for (const auto& [allocator, event] : batches[slot]) allocator->events.push_back(event);
-    });
+    Collect<std::pair<Allocator*, Allocation>>(
+        space, profile::ChunksOf(plane), kAllocationStats, stop,
+        [&](const profile::Event& event, const profile::PickedStats& stats, auto& events) {
+          const Owner& owner = owners[event.type];
+          if (owner.allocator == nullptr) return;
+          const std::int64_t bytes = ClampInstant(stats.Integer(kBytes, plane).value_or(0));
+          events.emplace_back(owner.allocator,
+                              Allocation{event.start_ps, stats.Integer(kAddress, plane).value_or(0),
+                                         std::abs(bytes), stats.Integer(kTotal, plane).value_or(-1),
+                                         owner.name, no_shape, bytes < 0});
+        },
+        [](const auto& each) { each.first->events.push_back(each.second); });
     for (auto& [name, allocator] : all.by_name) FinishAllocator(allocator);
   }
   std::erase_if(all.by_name, [](const auto& entry) { return entry.second.events.empty(); });

@@ -1,8 +1,7 @@
-#include "producers/stated/stated.h"
-
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "producers/reading/collect.h"
 #include "producers/reading/name_patterns.h"
 #include "producers/reading/reading.h"
 #include "producers/stated/allocations.h"
@@ -10,6 +9,7 @@
 #include "producers/stated/event_types.h"
 #include "trackers/lost_launches.h"
 
+// The planes that any importer makes, in which it states what each event is (import/facts.h).
 namespace xplainer::producers::stated {
 namespace {
 
@@ -55,24 +55,20 @@ class StatedReader : public Reader {
 
     bool Decode(std::size_t slot, const profile::ChunkReader& /*reader*/,
                 const profile::Event& event, const profile::PickedStats& /*stats*/) override {
-      if (!event.aggregated) batches_[slot].spans.emplace_back(event.type, event.range());
+      if (!event.aggregated) batches_[slot].emplace_back(event.type, event.range());
       return false;
     }
 
     void Fold(std::size_t slot, const profile::ChunkRef& chunk) override {
-      for (const auto& [type, range] : batches_[slot].spans)
+      for (const auto& [type, range] : batches_[slot])
         reader_.Add(chunk, type, types_[type], range);
-      batches_[slot].spans.clear();
+      batches_[slot].clear();
     }
 
    private:
-    struct alignas(128) Batch {
-      std::vector<std::pair<std::uint32_t, TimeRange>> spans;
-    };
-
     StatedReader& reader_;
     const std::span<const SpanType> types_;
-    std::vector<Batch> batches_{FoldSlots()};
+    Batches<std::vector<std::pair<std::uint32_t, TimeRange>>> batches_;
   };
 
   bool RunsOnCpu(const SpanType& type) const {
@@ -114,13 +110,13 @@ void ClassifyByFacts(const TypeFacts& facts, SpanType& type) {
 
 class StatedProducer : public Producer {
  public:
-  std::optional<std::vector<LineRole>> LinesOf(const profile::Plane& device) const override {
+  std::optional<std::vector<Role>> LinesOf(const profile::Plane& device) const override {
     if (!IsStated(device)) return std::nullopt;
-    std::vector<LineRole> roles;
+    std::vector<Role> roles;
     roles.reserve(device.lines.size());
     for (const profile::Line& line : device.lines) {
-      roles.push_back(line.label().starts_with(imports::kStreamLine) ? LineRole::kKernels
-                                                                     : LineRole::kIgnored);
+      roles.push_back(line.label().starts_with(imports::kStreamLine) ? Role::kKernel
+                                                                     : Role::kOther);
     }
     return roles;
   }
@@ -137,10 +133,10 @@ class StatedProducer : public Producer {
            });
   }
 
-  std::optional<Site> Identify(const EncodedEvent& event, LineRole line,
+  std::optional<Site> Identify(const EncodedEvent& event, Role line,
                                SharedParts& shared) const override {
     if (!IsStated(*event.plane)) return std::nullopt;
-    const bool works = line == LineRole::kKernels ||
+    const bool works = line == Role::kKernel ||
                        TypeFacts(*event.plane, event.plane->event_types[event.type]).is_op();
     return works ? std::optional(shared.Get<Ops>().SiteOf(*event.plane, event.type)) : std::nullopt;
   }

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "base/parallel.h"
-#include "profile/scan.h"
+#include "producers/reading/collect.h"
 
 namespace xplainer::producers::tensorflow {
 namespace {
@@ -57,8 +56,8 @@ std::vector<std::string_view> StagePath(std::string_view name) {
   return path;
 }
 
-void CollectCalls(const profile::Plane& plane, profile::Scan& scan, TimeRange time,
-                  StagesByPath& stages) {
+void CollectCalls(const profile::Space& space, const profile::Plane& plane, TimeRange time,
+                  const std::stop_token& stop, StagesByPath& stages) {
   std::vector<StageCalls*> of_type(plane.event_types.size());
   for (std::size_t i = 0; i < of_type.size(); ++i) {
     const std::string_view name = plane.event_types[i].name;
@@ -68,21 +67,13 @@ void CollectCalls(const profile::Plane& plane, profile::Scan& scan, TimeRange ti
                          std::string(name.substr(name.rfind("::") + 2))};
   }
   if (std::ranges::count(of_type, nullptr) == std::ssize(of_type)) return;
-  const profile::StatPicker no_stats(plane, {});
-  std::vector<std::vector<std::pair<StageCalls*, TimeRange>>> batches(FoldSlots());
-  scan.Run(
-      profile::ChunksOf(plane),
-      [&](profile::ChunkReader& reader, std::size_t slot) {
-        batches[slot].clear();
-        reader.ForEach(no_stats, [&](const profile::Event& event, const auto&) {
-          if (of_type[event.type] != nullptr && !event.aggregated && event.In(time)) {
-            batches[slot].emplace_back(of_type[event.type], time.Clip(event.range()));
-          }
-        });
+  Collect<std::pair<StageCalls*, TimeRange>>(
+      space, profile::ChunksOf(plane), {}, stop,
+      [&](const profile::Event& event, const auto& /*stats*/, auto& calls) {
+        if (of_type[event.type] != nullptr && event.In(time))
+          calls.emplace_back(of_type[event.type], time.Clip(event.range()));
       },
-      [&](const profile::ChunkRef&, std::size_t slot) {
-        for (const auto& [calls, range] : batches[slot]) calls->running.push_back(range);
-      });
+      [](const auto& call) { call.first->running.push_back(call.second); });
 }
 
 }  // namespace
@@ -90,9 +81,7 @@ void CollectCalls(const profile::Plane& plane, profile::Scan& scan, TimeRange ti
 std::vector<Stage> ReadInputPipeline(const profile::Space& space, TimeRange time,
                                      const std::stop_token& stop) {
   StagesByPath stages;
-  profile::Scan scan(space, stop);
-  scan.AllowAnyOrder();
-  for (const profile::Plane& plane : space.planes) CollectCalls(plane, scan, time, stages);
+  for (const profile::Plane& plane : space.planes) CollectCalls(space, plane, time, stop, stages);
   std::erase_if(stages, [](const auto& entry) { return entry.second.running.empty(); });
 
   for (auto& [path, calls] : stages) {

@@ -1,5 +1,3 @@
-#include "producers/tensorflow/tensorflow.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include "base/strings.h"
 #include "import/facts.h"
 #include "producers/planes.h"
+#include "producers/reading/collect.h"
 #include "producers/reading/name_patterns.h"
 #include "producers/reading/threads.h"
 #include "producers/tensorflow/eager_kernels.h"
@@ -18,6 +17,7 @@
 #include "producers/xla/xla.h"
 #include "producers/xla_cpu/xla_cpu.h"
 
+// TensorFlow's own executor, in graphs and eagerly, and tf.data.
 namespace xplainer::producers::tensorflow {
 namespace {
 
@@ -79,12 +79,12 @@ class HostOpTap : public ThreadTap {
 
   bool Decode(std::size_t slot, const profile::ChunkReader& reader, const profile::Event& event,
               const profile::PickedStats& stats) override {
-    batches_[slot].ops.emplace_back(reader, event, stats);
+    batches_[slot].emplace_back(reader, event, stats);
     return false;
   }
 
   void Fold(std::size_t slot, const profile::ChunkRef& chunk) override {
-    std::vector<OpEvent>& ops = batches_[slot].ops;
+    std::vector<OpEvent>& ops = batches_[slot];
     Thread& thread = threads_[chunk.line];
     thread.line.background = IsInputPipelineThread(*chunk.line);
     Add(thread, eager_parts_.empty() ? ops : thread.eager.Join(ops, eager_parts_));
@@ -96,10 +96,6 @@ class HostOpTap : public ThreadTap {
   }
 
  private:
-  struct alignas(128) Batch {
-    std::vector<OpEvent> ops;
-  };
-
   struct Thread {
     OpRecorder::Line line;
     EagerKernels eager;
@@ -121,7 +117,7 @@ class HostOpTap : public ThreadTap {
   const profile::Plane& plane_;
   const std::span<const SpanType> types_;
   const std::vector<EagerPart> eager_parts_;
-  std::vector<Batch> batches_{FoldSlots()};
+  Batches<std::vector<OpEvent>> batches_;
   std::map<const profile::Line*, Thread> threads_;
   SiteIndex sites_;
 };
@@ -202,7 +198,7 @@ class TensorFlowProducer : public Producer {
     return HasGraphOps(threads) || HasEagerOps(threads);
   }
 
-  std::optional<Site> Identify(const EncodedEvent& event, LineRole /*line*/,
+  std::optional<Site> Identify(const EncodedEvent& event, Role /*line*/,
                                SharedParts& shared) const override {
     if (!IsThreadPlane(*event.plane) || !ParseOpName(event.plane->event_types[event.type].name))
       return std::nullopt;

@@ -1,5 +1,3 @@
-#include "producers/tpu/tpu.h"
-
 #include <algorithm>
 #include <map>
 
@@ -8,6 +6,7 @@
 #include "hlo/text.h"
 #include "producers/health.h"
 #include "producers/planes.h"
+#include "producers/reading/collect.h"
 #include "producers/reading/reading.h"
 #include "producers/tpu/costs.h"
 #include "producers/xla/device_lines.h"
@@ -16,21 +15,22 @@
 #include "producers/xla/runs.h"
 #include "wire/fields.h"
 
+// The tracer of TPUs.
 namespace xplainer::producers::tpu {
 namespace {
 
 using profile::Event;
 using profile::PickedStats;
 
-bool HoldsOps(LineRole role) { return role == LineRole::kOps || role == LineRole::kAsyncOps; }
+bool HoldsOps(Role role) { return role == Role::kOp || role == Role::kAsyncOp; }
 
 // An event type stands for an op: its name is the instruction's text, and its stats describe it.
-Site SiteOf(const EncodedEvent& event, LineRole role, xla::OpCatalog& catalog) {
+Site SiteOf(const EncodedEvent& event, Role role, xla::OpCatalog& catalog) {
   const profile::EventType& type = event.plane->event_types[event.type];
   const xla::OpStats stats(event);
   // An async span's display name and hlo_op are not its own instruction's.
   std::string_view name = hlo::InstructionName(type.name);
-  if (role == LineRole::kOps && !type.display_name.empty() && name == type.name)
+  if (role == Role::kOp && !type.display_name.empty() && name == type.name)
     name = type.display_name;
   const std::uint32_t number = catalog.InProgram(name, stats);
   Op& op = catalog.op(number);
@@ -90,7 +90,7 @@ class TpuReader : public Reader {
  private:
   struct Line {
     std::uint32_t device;
-    LineRole role;
+    Role role;
     std::shared_ptr<const profile::StatPicker> picker;
     const StatedCosts* costs;
     // The fold's, apart from what the decoding threads read.
@@ -104,7 +104,7 @@ class TpuReader : public Reader {
     std::int64_t device_start_ps;
   };
 
-  struct alignas(128) Batch {
+  struct Batch {
     std::vector<TimedOp> ops;
     std::vector<Run> runs;
     std::vector<Region> regions;
@@ -118,7 +118,7 @@ class TpuReader : public Reader {
         chunks,
         [&](profile::ChunkReader& reader, std::size_t slot) {
           const Line& line = lines_.at(reader.ref().line);
-          if (line.role == LineRole::kIgnored) {
+          if (line.role == Role::kOther) {
             reader.Skim();
           } else if (HoldsOps(line.role)) {
             DecodeOps(reader, line, batches_[slot]);
@@ -163,11 +163,11 @@ class TpuReader : public Reader {
     }
     const auto picker = std::make_shared<const profile::StatPicker>(plane, stat::kNames);
     const StatedCosts* costs = activity_.stated_costs.emplace_back(CostsIn(plane)).get();
-    const std::vector<LineRole> roles = LineRoles(plane);
+    const std::vector<Role> roles = LineRoles(plane);
     for (const profile::ChunkRef& chunk : profile::ChunksOf(plane)) {
-      LineRole role = roles[static_cast<std::size_t>(chunk.line - plane.lines.data())];
-      const bool in_totals = role == LineRole::kOps || role == LineRole::kRegions;
-      if (!kept || (!reading_.timeline() && !in_totals)) role = LineRole::kIgnored;
+      Role role = roles[static_cast<std::size_t>(chunk.line - plane.lines.data())];
+      const bool in_totals = role == Role::kOp || role == Role::kOpPart;
+      if (!kept || (!reading_.timeline() && !in_totals)) role = Role::kOther;
       if (!lines_.contains(chunk.line))
         lines_.emplace(chunk.line, Line{own.device, role, picker, costs});
       (HoldsOps(role) ? work : context).push_back(chunk);
@@ -212,12 +212,12 @@ class TpuReader : public Reader {
       if (event.aggregated) return;
       const std::string_view name = plane.event_types[event.type].name;
       const bool chosen = time.Overlaps(event.range());
-      if (line.role == LineRole::kModules) {
+      if (line.role == Role::kProgramRun) {
         const auto [program, added] = programs.try_emplace(event.type);
         if (added) program.value() = ParseProgramName(name);
         const Run run = ReadRun(plane, program->second, event, stats, batch.clock);
         if (chosen) batch.runs.push_back(run);
-      } else if (chosen && line.role == LineRole::kSteps) {
+      } else if (chosen && line.role == Role::kDeviceStep) {
         batch.markers.push_back(xla::StepMarkerOf(plane, event, stats));
       } else if (chosen && name != kDroppedEventName && name != "dependency-wait" &&
                  name != "barrier-cores") {
@@ -238,7 +238,7 @@ class TpuReader : public Reader {
   }
 
   [[gnu::flatten]] void Fold(const profile::Plane& plane, Line& line, Batch& batch) {
-    if (line.role == LineRole::kIgnored) return;
+    if (line.role == Role::kOther) return;
     Device& device = activity_.devices[line.device];
     OpRecorder& recorder = reading_.recorder;
     device.runs.Append(batch.runs);
@@ -249,7 +249,7 @@ class TpuReader : public Reader {
       const OpEvent& event = op.event;
       const std::uint32_t site =
           line.sites.Find(event.fingerprint, [&] { return AddSite(event.In(plane), line); });
-      if (line.role == LineRole::kOps) [[likely]] {
+      if (line.role == Role::kOp) [[likely]] {
         recorder.AddOp(line.nesting, site, event, op.device_start_ps);
         if (line.next_region < device.regions.size() && !event.aggregated() &&
             recorder.Chooses(event.range))
@@ -281,27 +281,27 @@ class TpuReader : public Reader {
   xla::Launches& launches_ = reading_.shared.Get<xla::Launches>();
   std::vector<std::uint32_t> devices_;
   std::map<const profile::Line*, Line> lines_;
-  std::vector<Batch> batches_{FoldSlots()};
+  Batches<Batch> batches_;
 };
 
 class TpuProducer : public Producer {
  public:
   // A TPU's other lines are counters, sync flags and the like. Elsewhere they are streams, whose
   // kernels a line of ops only repeats.
-  std::optional<std::vector<LineRole>> LinesOf(const profile::Plane& device) const override {
-    std::vector<LineRole> roles;
+  std::optional<std::vector<Role>> LinesOf(const profile::Plane& device) const override {
+    std::vector<Role> roles;
     bool has_others = false;
     for (const profile::Line& line : device.lines) {
-      const std::optional<LineRole> role = xla::RoleByName(line);
-      roles.push_back(role.value_or(LineRole::kIgnored));
+      const std::optional<Role> role = xla::RoleByName(line);
+      roles.push_back(role.value_or(Role::kOther));
       has_others = has_others || (!role && !line.chunks.empty());
     }
     const bool own = device.name.starts_with("/device:TPU") ||
-                     (!has_others && std::ranges::count(roles, LineRole::kOps) > 0);
+                     (!has_others && std::ranges::count(roles, Role::kOp) > 0);
     return own ? std::optional(roles) : std::nullopt;
   }
 
-  std::optional<Site> Identify(const EncodedEvent& event, LineRole line,
+  std::optional<Site> Identify(const EncodedEvent& event, Role line,
                                SharedParts& shared) const override {
     return HoldsOps(line) ? std::optional(SiteOf(event, line, shared.Get<xla::OpCatalog>()))
                           : std::nullopt;

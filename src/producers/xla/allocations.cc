@@ -4,8 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "base/parallel.h"
-#include "profile/scan.h"
+#include "producers/reading/collect.h"
 
 namespace xplainer::producers::xla {
 namespace {
@@ -76,39 +75,28 @@ MemoryEvent ReadMemoryEvent(const profile::Plane& plane, const profile::Event& e
 }  // namespace
 
 void ReadAllocations(const profile::Space& space, const std::stop_token& stop, Allocations& all) {
-  profile::Scan scan(space, stop);
-  scan.AllowAnyOrder();
-  std::vector<std::vector<MemoryEvent>> batches(FoldSlots());
   for (const profile::Plane& plane : space.planes) {
     if (!plane.HasStatNamed(kMemoryStats[kAllocated])) continue;
-    const profile::StatPicker picker(plane, kMemoryStats);
     std::vector<std::optional<bool>> frees_by_type;
     for (const profile::EventType& type : plane.event_types) {
       const bool frees = type.name == "MemoryDeallocation";
       frees_by_type.push_back(frees || type.name == "MemoryAllocation" ? std::optional(frees)
                                                                        : std::nullopt);
     }
-    scan.Run(
-        profile::ChunksOf(plane),
-        [&](profile::ChunkReader& reader, std::size_t slot) {
-          batches[slot].clear();
-          reader.ForEach(picker,
-                         [&](const profile::Event& event, const profile::PickedStats& stats) {
-                           const std::optional<bool> frees = frees_by_type[event.type];
-                           if (frees && !event.aggregated)
-                             batches[slot].push_back(ReadMemoryEvent(plane, event, stats, *frees));
-                         });
+    Collect<MemoryEvent>(
+        space, profile::ChunksOf(plane), kMemoryStats, stop,
+        [&](const profile::Event& event, const profile::PickedStats& stats, auto& events) {
+          if (const std::optional<bool> frees = frees_by_type[event.type])
+            events.push_back(ReadMemoryEvent(plane, event, stats, *frees));
         },
-        [&](const profile::ChunkRef&, std::size_t slot) {
-          for (MemoryEvent& event : batches[slot]) {
-            Allocator& allocator = all.by_name[event.allocator];
-            event.allocation.op = all.strings.Number(event.op);
-            event.allocation.shape = all.strings.Number(event.shape);
-            allocator.events.push_back(event.allocation);
-            allocator.capacity_bytes = std::max(allocator.capacity_bytes, event.capacity_bytes);
-            allocator.lifetime_peak_bytes =
-                std::max(allocator.lifetime_peak_bytes, event.lifetime_peak_bytes);
-          }
+        [&](const MemoryEvent& event) {
+          Allocator& allocator = all.by_name[event.allocator];
+          allocator.events.push_back(event.allocation);
+          allocator.events.back().op = all.strings.Number(event.op);
+          allocator.events.back().shape = all.strings.Number(event.shape);
+          allocator.capacity_bytes = std::max(allocator.capacity_bytes, event.capacity_bytes);
+          allocator.lifetime_peak_bytes =
+              std::max(allocator.lifetime_peak_bytes, event.lifetime_peak_bytes);
         });
   }
   for (auto& [name, allocator] : all.by_name) {

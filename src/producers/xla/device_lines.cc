@@ -24,14 +24,14 @@ bool IsDerived(const profile::Line& line) {
 
 }  // namespace
 
-std::optional<LineRole> RoleByName(const profile::Line& line) {
+std::optional<Role> RoleByName(const profile::Line& line) {
   const std::string& name = line.label();
-  if (name == "XLA Ops" || name == "Sparse Core Ops") return LineRole::kOps;
-  if (name == "XLA Modules" || name == "Sparse Core Modules") return LineRole::kModules;
-  if (name == "Steps" || name == "Sparse Core Steps") return LineRole::kSteps;
-  if (name == "Async XLA Ops") return LineRole::kAsyncOps;
-  if (name == "XLA TraceMe") return LineRole::kRegions;
-  return IsDerived(line) ? std::optional(LineRole::kIgnored) : std::nullopt;
+  if (name == "XLA Ops" || name == "Sparse Core Ops") return Role::kOp;
+  if (name == "XLA Modules" || name == "Sparse Core Modules") return Role::kProgramRun;
+  if (name == "Steps" || name == "Sparse Core Steps") return Role::kDeviceStep;
+  if (name == "Async XLA Ops") return Role::kAsyncOp;
+  if (name == "XLA TraceMe") return Role::kOpPart;
+  return IsDerived(line) ? std::optional(Role::kOther) : std::nullopt;
 }
 
 Marker StepMarkerOf(const profile::Plane& plane, const profile::Event& event,

@@ -9,7 +9,7 @@
 namespace xplainer::producers::xla {
 
 // Nothing for a line of no known name, which on a GPU is a stream.
-std::optional<LineRole> RoleByName(const profile::Line& line);
+std::optional<Role> RoleByName(const profile::Line& line);
 
 // Of an event on a `Steps` line.
 Marker StepMarkerOf(const profile::Plane& plane, const profile::Event& event,

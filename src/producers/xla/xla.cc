@@ -4,8 +4,8 @@
 #include <array>
 #include <map>
 
-#include "base/parallel.h"
 #include "base/strings.h"
+#include "producers/reading/collect.h"
 #include "producers/reading/name_patterns.h"
 #include "producers/reading/reading.h"
 #include "producers/xla/allocations.h"
@@ -123,7 +123,7 @@ class LaunchTap : public ThreadTap {
   }
 
  private:
-  struct alignas(128) Batch {
+  struct Batch {
     std::vector<Handover> handovers;
     std::vector<std::int64_t> anonymous_ps;
   };
@@ -134,7 +134,7 @@ class LaunchTap : public ThreadTap {
   // A TPU's launches pass through several threads before they reach it.
   const bool follows_flows_;
   std::vector<std::uint8_t> launches_one_run_;
-  std::vector<Batch> batches_{FoldSlots()};
+  Batches<Batch> batches_;
   // For each thread, the open events that took work over from another.
   std::map<const profile::Line*, std::vector<Handover>> taken_over_;
 };

@@ -5,8 +5,6 @@
 // XLA's compiler and runtime on the host, as JAX, TensorFlow and PyTorch/XLA call them.
 namespace xplainer::producers::xla {
 
-const Producer& Get();
-
 bool RanJax(const profile::Plane& threads);
 
 }  // namespace xplainer::producers::xla

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/hash_map.h"
-#include "base/parallel.h"
 #include "producers/producer.h"
+#include "producers/reading/collect.h"
 #include "producers/reading/op_event.h"
 #include "producers/xla_cpu/pool_task.h"
 
@@ -131,7 +131,7 @@ class OpEnds : public ThreadTap {
     std::int64_t end_ps;
   };
 
-  struct alignas(128) Batch {
+  struct Batch {
     std::vector<CpuOpEvent> ops;
     std::vector<EndMarker> markers;
     std::vector<std::pair<RunKey, std::int64_t>> run_ends;
@@ -238,7 +238,7 @@ class OpEnds : public ThreadTap {
   std::vector<Sign> signs_;
   bool has_markers_ = false;
   bool has_run_ends_ = false;
-  std::vector<Batch> batches_{FoldSlots()};
+  Batches<Batch> batches_;
   // What follows changes with every event, so it keeps off the cache lines that all threads read.
   alignas(128) std::map<const profile::Line*, PoolTask> tasks_;
   HashMap<std::int64_t, StartedOp> unended_;

@@ -189,7 +189,7 @@ class CpuProducer : public Producer {
            "XLA_FLAGS=--xla_cpu_enable_xprof_traceme=true";
   }
 
-  std::optional<Site> Identify(const EncodedEvent& event, LineRole /*line*/,
+  std::optional<Site> Identify(const EncodedEvent& event, Role /*line*/,
                                SharedParts& shared) const override {
     if (!IsThreadPlane(*event.plane)) return std::nullopt;
     const xla::OpStats stats(event);

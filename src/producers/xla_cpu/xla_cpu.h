@@ -5,8 +5,6 @@
 // XLA on CPU, whose ops are events on the host's threads.
 namespace xplainer::producers::xla_cpu {
 
-const Producer& Get();
-
 bool HasOps(const profile::Plane& threads);
 
 }  // namespace xplainer::producers::xla_cpu
