@@ -11,7 +11,9 @@ def test_keras_is_captured_and_its_layers_are_named(tmp_path):
         layers = [keras.Input((32,)), keras.layers.Dense(64, name="hidden"), keras.layers.Dense(1)]
         model = keras.Sequential(layers)
         model.compile("sgd", "mse")
-        model.fit(np.ones((160, 32)), np.ones((160, 1)), batch_size=8, verbose=0)
+        data = np.ones((80, 32)), np.ones((80, 1))
+        # Validation has as many batches again, which are not steps.
+        model.fit(*data, validation_data=data, batch_size=8, epochs=3, verbose=0)
     """
     summary = profiled(tmp_path, fit)
     assert any(row["name"].endswith("/hidden") for row in summary["scopes"])

@@ -61,6 +61,7 @@ class TensorFlowProfiler(Profiler):
 
 def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
     beat = functools.partial(recorder.beat, TensorFlowProfiler)
+    sizes: dict[object, int] = {}  # By function, the variables that it uses.
 
     def on_call(arguments: list[Any], _keywords: object) -> Leave:
         function = arguments[0]
@@ -69,7 +70,11 @@ def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
             if result is not FAILED and tf.executing_eagerly():
                 # Each tracing has its own number, as in "__inference_train_step_12".
                 name = re.sub(r"^__[a-z]+_|_\d+$", "", tf.compat.as_str(function.name))
-                beat(Kind.CALL, name, name, lambda: len(function.captured_inputs))
+                # Keras gives training and validation one name, but the optimizer has variables too.
+                if function.name not in sizes:
+                    sizes[function.name] = len(function.captured_inputs)
+                size = sizes[function.name]
+                beat(Kind.CALL, (name, size), name, lambda: size)
 
         return leave
 
