@@ -35,6 +35,9 @@ struct HostState {
   bool from_queue = false;
   // A state that has the annotation around `annotation`, or 0.
   std::uint32_t outer = 0;
+  // How often its annotation began, and over what time. One that is brief leaves no stretch.
+  std::uint32_t entries = 0;
+  TimeRange entered = kNoTime;
 };
 
 struct Stretch {

@@ -408,9 +408,9 @@ constexpr auto kFindingTypes = [] {
        "Fewer than five steps were captured. If the script ended, let it run longer, or lower "
        "`--skip`. If the capture met its bound, raise `--max-memory-gb`."},
       {kAsynchronousSteps, "asynchronous_steps", "steps",
-       "The devices lag behind the host, so each step starts with the first op that it launched. "
-       "What it prefetches on another stream does not start it before the main stream has finished "
-       "the step before.",
+       "The host launches a step before the devices have finished the last, so each step starts "
+       "with the first op that it launched. What it prefetches on another stream does not start it "
+       "before the main stream has finished the step before.",
        "steps"},
       {kEarlierWork, "earlier_work", "steps",
        "The host waited for work that was launched before the capture and is not in it. That time "

@@ -45,7 +45,7 @@ void ReportSource(const Activity& activity, const steps::HostSteps& host, Findin
         fmt::format("steps are marked by {}; {} may mark steps too, and --step-marker chooses",
                     host.name, Listed(host.other_names)));
   }
-  if (host.asynchronous) {
+  if (host.host_runs_ahead) {
     findings.Info(
         "asynchronous_steps",
         "the devices lag behind the host, so each step starts with the first op that it launched");

@@ -203,19 +203,25 @@ bool BoundByHostMarkers(const Activity& activity, Markers& markers, HostSteps& f
   });
   Sum busy_ps = 0;
   Sum late_ps = 0;
+  Sum ahead_ps = 0;
   BigVector<TimeRange> anywhere(markers.size(), kNoTime);
   for (const Launched& device : launched) {
     busy_ps += device.busy_ps;
     late_ps += device.late_ps;
-    for (std::size_t k = 0; k < markers.size(); ++k) anywhere[k].Include(device.compute[k]);
+    for (std::size_t k = 0; k < markers.size(); ++k) {
+      anywhere[k].Include(device.compute[k]);
+      if (k > 0)
+        ahead_ps += std::max<Sum>(Sum{device.compute[k - 1].end_ps} - device.first_ps[k], 0);
+    }
   }
   const bool outran = busy_ps == 0 && std::ranges::any_of(found.devices, [&](const auto& each) {
                         return !each.device->dropped.empty() &&
                                each.device->window.end_ps > markers[0].range.start_ps;
                       });
   if (outran && found.source == MarkerSource::kAnnotation) return false;
-  found.asynchronous = late_ps * kPartsPerLatePart > busy_ps ||
-                       (markers.size() == 1 && WasQueued(markers.front(), found));
+  const bool queued = markers.size() == 1 && WasQueued(markers.front(), found);
+  found.asynchronous = queued || late_ps * kPartsPerLatePart > busy_ps;
+  found.host_runs_ahead = queued || (found.asynchronous && ahead_ps * kPartsPerLatePart > busy_ps);
   found.steps.resize(markers.size());
   if (std::ranges::all_of(launched, &Launched::known)) MarkEmptyTurns(markers, launched, found);
   // A step that is bounded by work ends where the next one's begins, and these have none.

@@ -47,8 +47,10 @@ struct HostSteps {
   bool numbered = false;
   // Events on the host's threads mark them.
   bool marked_on_host = false;
-  // The devices lag behind the host, so a step starts with its first op, not with its marker.
+  // Work runs after the next marker, so a step starts with its first op, not with its marker.
   bool asynchronous = false;
+  // The host also launches a step before the last is done. Otherwise it waits, after the marker.
+  bool host_runs_ahead = false;
   // Those that take part in averages.
   std::vector<DeviceSteps> devices;
   // The earliest of their bounds. All that is said of a step is measured between these.

@@ -176,6 +176,16 @@ TEST_F(FindStepsTest, AHostThatRunsAheadLeavesTheBoundsToTheWork) {
   Mark(30, 1);
   EXPECT_THAT(Starts(), ElementsAre(5, 105, 205));
   EXPECT_THAT(Flags(&Step::partial), Each(false));
+  EXPECT_TRUE(FindSteps(activity_).host_runs_ahead);
+}
+
+TEST_F(FindStepsTest, AHostThatWaitsAfterItsMarkerDoesNotRunAhead) {
+  for (const int at : {0, 100, 200}) {
+    Mark(at, 100);
+    Launch("product", at + 90, Pass::kNone, at + 95, 80);
+  }
+  EXPECT_THAT(Starts(), ElementsAre(95, 195, 295));
+  EXPECT_FALSE(FindSteps(activity_).host_runs_ahead);
 }
 
 }  // namespace

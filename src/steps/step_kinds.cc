@@ -66,6 +66,29 @@ class Occurrences {
   std::size_t marked_ = 0;
 };
 
+// Those that began once a step or more, from the first steps to the last. A step in which one of
+// them happened to take long is an outlier, and no other kind.
+std::vector<std::string_view> RoutineAnnotations(const activity::HostTimeline& timeline,
+                                                 const HostSteps& host) {
+  std::map<std::string_view, std::pair<std::ptrdiff_t, TimeRange>> by_name;
+  for (const activity::HostState& state : timeline.states) {
+    if (state.entries == 0) continue;
+    auto& [entries, time] = by_name.try_emplace(state.annotation, 0, kNoTime).first->second;
+    entries += state.entries;
+    time.Include(state.entered);
+  }
+  const std::ptrdiff_t steps = std::ranges::count(host.steps, false, &Step::empty) - 1;
+  std::vector<std::string_view> routine;
+  for (const auto& [name, use] : by_name) {
+    const auto place = [&](std::int64_t ps) {
+      return std::ranges::upper_bound(host.steps, ps, {}, &Step::marked_ps);
+    };
+    const std::ptrdiff_t spanned = place(use.second.end_ps) - place(use.second.start_ps) + 1;
+    if (!IsRare(std::min(use.first, spanned), steps)) routine.push_back(name);
+  }
+  return routine;
+}
+
 }  // namespace
 
 void TellKindsApart(const activity::Activity& activity, HostSteps& host) {
@@ -92,8 +115,11 @@ void TellKindsApart(const activity::Activity& activity, HostSteps& host) {
   }
 
   std::map<std::string_view, std::vector<std::size_t>> rare;
-  programs.AddRareNames(rare);
   annotations.AddRareNames(rare);
+  if (!rare.empty()) {
+    for (const std::string_view name : RoutineAnnotations(activity.host, host)) rare.erase(name);
+  }
+  programs.AddRareNames(rare);
   if (rare.size() > kMostNames) return;
   std::vector<bool> named(host.steps.size());
   const auto aside = [&](std::size_t k) { return host.steps[k].aside || host.steps[k].empty; };

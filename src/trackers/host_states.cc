@@ -247,6 +247,10 @@ bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType
   open.in_runtime = thread.pool;
   const bool in_input = CauseOf(open.state) == Cause::kInput;
   open.state = open.place = StateOf(in_input ? open.state : open.place, role, type.name, type);
+  if (role == Role::kAnnotation || role == Role::kOptimizerStep) {
+    ++timeline_.states[open.place].entries;
+    timeline_.states[open.place].entered.Include(span.range);
+  }
   return true;
 }
 
