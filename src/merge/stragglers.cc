@@ -30,7 +30,7 @@ void RankComparison::Add(HostResult& host, std::span<const std::size_t> places) 
   }
 }
 
-std::string RankComparison::RowOfExcess(const Rank& late, double excess_ps) const {
+steps::Part RankComparison::LargestExcess(const Rank& late) const {
   steps::Part largest{0, 0};
   for (const steps::Part& own : late.by_name) {
     std::vector<double> all_ps;
@@ -41,9 +41,7 @@ std::string RankComparison::RowOfExcess(const Rank& late, double excess_ps) cons
     const double more_ps = own.ps - UsualAmong(std::move(all_ps));
     if (more_ps > largest.ps) largest = {own.row, more_ps};
   }
-  // The stages of a pipeline have other rows, of which one may be far more than their difference.
-  const bool explains = 2 * largest.ps >= excess_ps && largest.ps <= 2 * excess_ps;
-  return std::string(explains ? names_[largest.row] : "");
+  return largest;
 }
 
 std::optional<Straggler> RankComparison::Find(const std::vector<bool>& counted, double period_ps,
@@ -76,8 +74,17 @@ std::optional<Straggler> RankComparison::Find(const std::vector<bool>& counted, 
   bool alone = false;
   for (std::size_t i = 0; i < ranks_.size(); ++i)
     alone = alone || (ranks_[i].host == late.host && 2 * (*most - work_ps[i]) >= excess_ps);
-  return Straggler{late.host, alone ? late.device : "", excess_ps, RowOfExcess(late, excess_ps),
-                   std::min(wait_ps, communication_ps)};
+  Straggler straggler{.host = late.host,
+                      .device = alone ? late.device : "",
+                      .excess_ps = excess_ps,
+                      .wait_ps = std::min(wait_ps, communication_ps)};
+  // The stages of a pipeline have other rows, of which one may be far more than their difference.
+  const steps::Part largest = LargestExcess(late);
+  if (2 * largest.ps >= excess_ps && largest.ps <= 2 * excess_ps) {
+    straggler.row = names_[largest.row];
+    straggler.row_ps = largest.ps;
+  }
+  return straggler;
 }
 
 Norm::Norm(std::span<const std::optional<stats::Estimate>> hosts) : usual_ps_(NAN) {

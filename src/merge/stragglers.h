@@ -23,8 +23,9 @@ struct Straggler {
   std::string device;
   // How much more it has to do than the usual rank.
   double excess_ps = 0;
-  // The row of the budget that has most of that, or empty if none has.
+  // The row of the budget that has most of that, or empty if none has, and that row's own excess.
   std::string row;
+  double row_ps = 0;
   // How long the mean rank waits for it, which the budget shows as communication.
   double wait_ps = 0;
 };
@@ -49,7 +50,7 @@ class RankComparison {
     steps::Parts by_name;
   };
 
-  std::string RowOfExcess(const Rank& late, double excess_ps) const;
+  steps::Part LargestExcess(const Rank& late) const;
 
   std::vector<Rank> ranks_;
   StringPool names_;
