@@ -51,11 +51,12 @@ void AddStraggler(const merge::Straggler& straggler, const JobTopics& topics,
       straggler.host + (straggler.device.empty() ? "" : " " + straggler.device);
   all.push_back(
       {Code::kStraggler, rank, straggler.excess_ps, straggler.excess_ps, saving_ps,
-       fmt::format("the other ranks wait for {}, which spends {} more than they do in {}, of the "
-                   "mean step of {}",
-                   rank, FormatSeconds((straggler.row.empty() ? straggler.excess_ps : straggler.row_ps) / 1e12),
-                   straggler.row.empty() ? "its own work" : straggler.row,
-                   FormatSeconds(period_ps / 1e12)),
+       fmt::format(
+           "the other ranks wait for {}, which spends {} more than they do in {}, of the "
+           "mean step of {}",
+           rank,
+           FormatSeconds((straggler.row.empty() ? straggler.excess_ps : straggler.row_ps) / 1e12),
+           straggler.row.empty() ? "its own work" : straggler.row, FormatSeconds(period_ps / 1e12)),
        kStraggler.RemedyFor(kAlways)});
 }
 
