@@ -32,12 +32,14 @@ std::optional<Advice> AdviceOn(const Topic& topic, const Job& job, double period
          {found->name, topic.largest_row, topic.subject, topic.example, std::string(rule.code)}) {
       if (advice.name.empty()) advice.name = name;
     }
+    const bool start_up = !job.has_steps && topic.cause;
     advice.evidence = fmt::format(
         "{}{} for {} of the {} of {}{}", found->what,
         found->sign.empty() ? "" : " (" + found->sign + ")", FormatSeconds(topic.ps / 1e12),
         job.has_steps ? "mean step" : "capture", FormatSeconds(period_ps / 1e12),
-        !job.has_steps && topic.cause ? ", which may include its start-up" : "");
-    advice.action = rule.RemedyFor(job.known | topic.facts | found->facts);
+        start_up ? ", which may include its start-up" : "");
+    advice.action = rule.RemedyFor(job.known | topic.facts | found->facts |
+                                   (start_up ? kMayBeStartUp : kAlways));
     return advice;
   }
   return std::nullopt;
@@ -57,11 +59,10 @@ bool Predict(const JobTopics& topics, std::size_t number, const Predictor& predi
   change.factors[number] = topic.left();
   const std::optional<double> saving_ps = predictor.SavingPs(change);
   if (!saving_ps) return true;
-  const bool gains = *saving_ps >= kLeastGain * topics.period_ps();
-  // Guessed waits and launches decide what idle time is worth, so they may only confirm most of it.
-  const bool denies = !gains || (topic.cause && 2 * *saving_ps < topic.ps);
-  if (denies && predictor.guessed()) return true;
-  if (!gains) return topic.cause && topic.ps >= kLongIdleShare * topics.period_ps();
+  // A guessed wait makes the host's own time look free, so it may only confirm most of the budget.
+  if (topic.cause && predictor.guessed() && 2 * *saving_ps < topic.ps) return true;
+  if (*saving_ps < kLeastGain * topics.period_ps())
+    return topic.cause && topic.ps >= kLongIdleShare * topics.period_ps();
   advice.predicted_ps = saving_ps;
   if (topic.cause && *saving_ps > kMuchMore * topic.ps)
     advice.evidence += ", and the host is held up for longer than that";

@@ -31,21 +31,6 @@ void CountRuns(const activity::Device& device, JobFacts& facts) {
     facts.runs_by_program[std::string(module)] += runs;
 }
 
-void CountDrainingWaits(const activity::Activity& activity, const activity::Device& device,
-                        JobFacts& facts) {
-  TextMap<double> drains;
-  for (const activity::Wait& wait : activity.host.waits) {
-    const auto* next =
-        std::ranges::upper_bound(device.ops, wait.range.end_ps, {}, &activity::Interval::start_ps);
-    if (next != device.ops.begin() && next != device.ops.end() && next->has_launch() &&
-        next->launch_ps() >= wait.range.end_ps && next[-1].end_ps > wait.range.start_ps &&
-        next[-1].end_ps <= wait.range.end_ps)
-      ++drains[wait.name];
-  }
-  for (const auto& [name, count] : drains.sorted())
-    facts.draining_waits[std::string(name)] += count;
-}
-
 JobFacts::Compile LongestCompile(const activity::Activity& activity) {
   const std::vector<activity::Compile>& compiles = activity.host.compiles;
   const auto longest = std::ranges::max_element(compiles, {}, [](const activity::Compile& each) {
@@ -96,6 +81,7 @@ std::string DescribeFacts(Facts facts) {
       {kSavesCheckpoint, "for a checkpoint"},
       {kLaunchesWork, "for code that launches the devices' work"},
       {kOptimizer, "for the optimizer's step"},
+      {kMayBeStartUp, "in a capture without steps"},
       {kSlowLaunches, "if a launch takes over 1 ms"},
       {kReduces, "for a reduction"},
   });
@@ -113,7 +99,6 @@ void JobFacts::Add(const JobFacts& other) {
   device_steps += other.device_steps;
   kernels += other.kernels;
   for (const auto& [name, runs] : other.runs_by_program) runs_by_program[name] += runs;
-  for (const auto& [name, waits] : other.draining_waits) draining_waits[name] += waits;
   compile = std::max(compile, other.compile);
   memory = std::ranges::max(memory, other.memory, {}, &Memory::share);
 }
@@ -131,7 +116,6 @@ JobFacts FindFacts(const activity::Activity& activity, std::size_t steps) {
     if (Contains(device.name, "GPU:")) facts.known |= kCuda;
     if (ReplaysGraphs(device)) facts.known |= kGraphs;
     CountRuns(device, facts);
-    if (steps > 2) CountDrainingWaits(activity, device, facts);
   }
   const auto trains = [](const activity::Op& op) { return op.pass == activity::Pass::kBackward; };
   if (std::ranges::any_of(activity.ops, trains)) facts.known |= kTraining;

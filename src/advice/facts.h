@@ -29,6 +29,7 @@ enum Fact : std::uint16_t {
   kSlowLaunches = 1 << 10,
   kReduces = 1 << 11,
   kOptimizer = 1 << 12,
+  kMayBeStartUp = 1 << 13,
 };
 using Facts = unsigned;
 
@@ -45,8 +46,6 @@ struct JobFacts {
   // These are sums over all of those.
   double kernels = 0;
   std::map<std::string, double> runs_by_program;
-  // By name, the waits that left a device with nothing to do.
-  std::map<std::string, double> draining_waits;
 
   // The longest recompile, or else the longest compile.
   struct Compile {

@@ -1,10 +1,13 @@
 #include "advice/topics.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "advice/rule.h"
 #include "base/parallel.h"
 #include "hlo/text.h"
+#include "steps/budget.h"
 #include "steps/idle_causes.h"
 #include "wire/fields.h"
 
@@ -75,17 +78,20 @@ Topic IdleTopic(Cause cause, std::string_view name) {
 std::vector<bool> DrivesDevices(const activity::HostTimeline& host) {
   // A longer pause is work of its own, which could be done elsewhere.
   constexpr std::int64_t kLongestPausePs = kPsPerMs;
-  const auto stretches = SampleOf(host.stretches);
   std::vector<bool> calls(host.states.size());
   std::vector<Sum> short_minus_long_ps(host.states.size());
-  for (std::size_t i = 0; i < stretches.size(); ++i) {
-    const auto& [range, state] = stretches[i];
+  // The code that the host last left, and whether it has launched work since.
+  std::uint32_t caller = 0;
+  bool launched = false;
+  std::int64_t end_ps = 0;
+  for (const auto& [range, state] : SampleOf(host.stretches)) {
+    if (std::exchange(end_ps, range.end_ps) != range.start_ps) caller = 0;
+    launched = launched || host.states[state].cause == Cause::kDispatch;
+    if (host.states[state].cause != Cause::kHost) continue;
+    if (std::exchange(launched, false) && caller == state) calls[state] = true;
+    caller = state;
     const std::int64_t ps = range.duration_ps();
     short_minus_long_ps[state] += ps <= kLongestPausePs ? ps : -ps;
-    if (i >= 2 && stretches[i - 2].state == state &&
-        host.states[stretches[i - 1].state].cause == Cause::kDispatch &&
-        stretches[i - 1].range == TimeRange{stretches[i - 2].range.end_ps, range.start_ps})
-      calls[state] = true;
   }
   for (std::size_t i = 0; i < calls.size(); ++i) calls[i] = calls[i] && short_minus_long_ps[i] > 0;
   return calls;
@@ -105,7 +111,41 @@ std::vector<std::uint32_t> TopicsOfStates(const activity::HostTimeline& host, Jo
   return of_state;
 }
 
+// From when the first hundredth of a device's op time has run, until only the last is left.
+TimeRange BulkOf(const activity::Device& device) {
+  constexpr int kParts = 100;
+  Sum all_ps = 0;
+  for (const activity::Interval& op : device.ops) all_ps += op.range().duration_ps();
+  TimeRange bulk = kNoTime;
+  Sum done_ps = 0;
+  for (const activity::Interval& op : device.ops) {
+    if ((all_ps - done_ps) * kParts < all_ps) break;
+    done_ps += op.range().duration_ps();
+    if (done_ps * kParts >= all_ps) bulk.Include(op.range());
+  }
+  return bulk;
+}
+
 }  // namespace
+
+void MeasureWindow(const activity::Activity& activity, const activity::Device& device,
+                   TimeRange window, const HostTopics& topics, std::span<double> ps_by_topic) {
+  const TimeRange bulk = BulkOf(device);
+  const std::int64_t first_ps = std::clamp(bulk.start_ps, window.start_ps, window.end_ps);
+  const std::array bounds_ps = {window.start_ps, first_ps,
+                                std::clamp(bulk.end_ps, first_ps, window.end_ps), window.end_ps};
+  steps::SplitSteps(
+      activity,
+      {std::array{&device}, bounds_ps, {topics.of_site, topics.of_state, ps_by_topic.size()}},
+      [&](std::size_t third, std::span<const steps::Part> parts) {
+        for (const steps::Part& part : parts) {
+          // Stray ops before and after the work do not make the time up to them a wait.
+          const bool stray =
+              third != 1 && part.row == topics.of_state[activity::HostTimeline::kUnexplained];
+          ps_by_topic[stray ? 0 : part.row] += part.ps;
+        }
+      });
+}
 
 HostTopics FindTopics(const activity::Activity& activity) {
   JobTopics topics;

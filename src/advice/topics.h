@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -51,6 +52,10 @@ struct HostTopics {
 
 // `activity` must have its timeline.
 HostTopics FindTopics(const activity::Activity& activity);
+
+// For a capture without steps. Adds the time that each topic takes of the device's window.
+void MeasureWindow(const activity::Activity& activity, const activity::Device& device,
+                   TimeRange window, const HostTopics& topics, std::span<double> ps_by_topic);
 
 // The topics of all hosts. Topic 0 is the same as a host's.
 class JobTopics {

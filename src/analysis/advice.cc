@@ -6,7 +6,6 @@
 #include "advice/advise.h"
 #include "advice/rule.h"
 #include "analysis/steps.h"
-#include "steps/budget.h"
 #include "steps/idle_causes.h"
 #include "table/columns.h"
 
@@ -35,19 +34,12 @@ Advisor::Advisor(Capture& capture)
 
 void Advisor::MeasureWholeCapture(const activity::Activity& activity, TimeRange time,
                                   Host& host) const {
-  const advice::HostTopics& topics = host.topics;
-  host.whole_capture_ps.resize(topics.topics.size());
+  host.whole_capture_ps.resize(host.topics.topics.size());
   for (const activity::Device& device : activity.devices) {
     const TimeRange window = capture_.selection().WindowOf(device, time);
     if (device.auxiliary || window.duration_ps() == 0 || !device.has_ops()) continue;
     ++host.whole_devices;
-    steps::SplitSteps(activity,
-                      {std::array{&device},
-                       std::array{window.start_ps, window.end_ps},
-                       {topics.of_site, topics.of_state, topics.topics.size()}},
-                      [&](std::size_t, std::span<const Part> parts) {
-                        for (const Part& part : parts) host.whole_capture_ps[part.row] += part.ps;
-                      });
+    MeasureWindow(activity, device, window, host.topics, host.whole_capture_ps);
   }
 }
 

@@ -348,3 +348,36 @@ def test_code_that_drives_the_devices_stays_on_the_loops_thread(tmp_path, name, 
             trace.run("aten::mm", at, at + 10, 60, kernel=GEMM)
 
     assert remedy in action(torch_steps(tmp_path, body), "host_bound")
+
+
+@pytest.mark.parametrize("gap", ["before", "within", "after"])
+def test_without_steps_only_a_gap_within_the_work_is_a_wait(tmp_path, gap):
+    trace = Trace()
+    lengths_us = {"before": (2, 3000, 2000), "within": (3000, 2000, 2), "after": (3000, 2000, 2)}
+    at = 10
+    for place, us in enumerate(lengths_us[gap]):
+        trace.run(f"aten::op{place}", at, at + 5, us, kernel=f"kernel{place}")
+        at += us + 20_000 * (place == (gap == "after"))
+    assert codes(trace.save(tmp_path)) == ["unexplained_idle"] * (gap == "within")
+
+
+def test_a_first_allocation_is_not_blamed_on_the_cache(tmp_path):
+    trace = Trace().run("aten::mm", 5, 10, 3000, kernel=GEMM)
+    trace.call("cudaMalloc", 3010, 20_000)
+    trace.run("aten::conv2d", 23_015, 23_020, 2000)
+    assert "after the warm-up" in action(trace.save(tmp_path), "allocator_bound")
+
+
+@pytest.mark.parametrize("dispatch_us", [10, 400])
+def test_a_wait_in_each_step_of_jax(tmp_path, dispatch_us):
+    profile = Profile()
+    for step in range(8):
+        start = 1000 * step
+        profile.step(step, start, 1000)
+        profile.host("PjitFunction(train_step)", start + 1, dispatch_us)
+        profile.host("$api.py:3105 block_until_ready", start + dispatch_us + 2, 997 - dispatch_us)
+        at = start + dispatch_us
+        profile.host("PjRtLoadedExecutable::Execute", at - 5, 5)
+        profile.tpu().add("XLA Modules", "jit_train_step(1)", at, 995 - dispatch_us)
+        profile.tpu().op("fusion", at, 995 - dispatch_us, program_id=1)
+    assert codes(profile.save(tmp_path)) == ["sync_each_step"] * (dispatch_us == 400)

@@ -8,10 +8,13 @@ constinit const Rule kAllocatorBound = {
     .command = "memory",
     .idle_cause = Cause::kAllocator,
     .what = "devices wait for the allocator",
-    .remedies = {{kAlways, "keep buffers from step to step"},
-                 {kPyTorch | kCuda,
-                  "drop torch.cuda.empty_cache(), and set "
-                  "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"}},
+    .remedies =
+        {{kAlways, "keep buffers from step to step"},
+         {kPyTorch | kCuda,
+          "drop torch.cuda.empty_cache(), and set "
+          "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"},
+         {kMayBeStartUp,
+          "capture several steps after the warm-up, since a job allocates most at its start"}},
 };
 
 }  // namespace xplainer::advice
