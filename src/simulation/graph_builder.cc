@@ -103,9 +103,10 @@ void JoinMembers(std::span<const Member> members, Block& block) {
     block.dependencies.push_back({member.arrival, barrier});
     const auto own_ps =
         static_cast<double>(Sum{on_job_clock(member, &TimeRange::end_ps)} - last_ps);
-    // One that ended before the last arrived did not wait for it.
-    if (own_ps < 0) continue;
-    block.tasks[member.transfer].ps = std::min(block.tasks[member.transfer].ps, own_ps);
+    // One that ended before the last arrived did not wait for it, unless the clocks explain that.
+    double& ps = block.tasks[member.transfer].ps;
+    if (-own_ps > std::min<double>(merge::kClockSlackPs, ps)) continue;
+    ps = std::clamp(own_ps, 0.0, ps);
     block.dependencies.push_back({barrier, member.transfer});
   }
 }

@@ -181,23 +181,15 @@ class Schedule::Player {
     return longest;
   }
 
-  // Plays the first repetition, of which each lane may begin when it did in the capture.
-  void StartAsRecorded() {
-    const std::map<std::string_view, std::int64_t> starts_ps = HostStartsPs();
-    const std::int64_t first_ps = std::ranges::min(starts_ps | std::views::values);
-    for (const std::uint32_t task : schedule_.seam_) {
-      const std::int64_t ready_ps = ClampInstant(Sum{LaneOf(task).ready_ps} - LaneOf(task).skew_ps);
-      ends_ps_[task] = static_cast<double>(TimeRange{first_ps, ready_ps}.duration_ps());
-    }
-    Repeat();
-  }
-
-  // Plays a lone step, and gives how long it takes on the mean host.
-  double PlayOnce() {
+  // Plays the first repetition, which each host begins when it did in the capture, and gives how
+  // long it takes on the mean host. Unless it is a lone step, each lane waits for its earlier work.
+  double Start() {
     const std::map<std::string_view, std::int64_t> starts_ps = HostStartsPs();
     const std::int64_t first_ps = std::ranges::min(starts_ps | std::views::values);
     const auto start_ps = [&](const Lane& lane) {
-      return timing_.together ? 0 : static_cast<double>(starts_ps.at(lane.host) - first_ps);
+      const std::int64_t ps =
+          block_.lone ? starts_ps.at(lane.host) : ClampInstant(Sum{lane.ready_ps} - lane.skew_ps);
+      return timing_.together ? 0 : static_cast<double>(TimeRange{first_ps, ps}.duration_ps());
     };
     for (const std::uint32_t task : schedule_.seam_) ends_ps_[task] = start_ps(LaneOf(task));
     Repeat();
@@ -329,20 +321,20 @@ class Schedule::Player {
 
 double Schedule::PeriodPs(const Timing& timing) const {
   Player player(*this, timing);
-  return block_.lone ? player.PlayOnce() : player.Settle().mean_ps / steps();
+  return block_.lone ? player.Start() : player.Settle().mean_ps / steps();
 }
 
 std::vector<Link> Schedule::SettledPath(const Timing& timing) const {
   Player player(*this, timing);
   if (!block_.lone) return player.PathTo(player.Settle().task);
-  player.PlayOnce();
+  player.Start();
   return player.PathTo(player.LastTask());
 }
 
 std::vector<Link> Schedule::RecordedPath(const Timing& timing) const {
   if (block_.lone) return SettledPath(timing);
   Player player(*this, timing);
-  player.StartAsRecorded();
+  player.Start();
   // The path leaves the block by the task that holds up what follows, which need not end last.
   Player next = player;
   next.Repeat();

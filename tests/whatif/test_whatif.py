@@ -147,6 +147,16 @@ def test_a_sync_that_did_not_block_does_once_the_device_is_slower(tmp_path):
     assert predicted(loop.save(tmp_path), "mlp=4") == exactly(9000)
 
 
+def test_a_sync_at_the_start_of_a_capture_waits_for_the_step_before(tmp_path):
+    loop = Loop()
+    for _ in loop.steps(4):
+        loop.until("cudaDeviceSynchronize", loop.free.get(1, 0))
+        loop.work("preprocess", 1000)
+        loop.launch("mlp", 2000)
+        loop.work("log", 5000)
+    assert predicted(loop.save(tmp_path), "mlp=4") == exactly(9000)
+
+
 def test_host_code_that_happens_to_end_with_the_device_is_work(tmp_path):
     loop = Loop()
     for _ in loop.steps():
@@ -259,6 +269,20 @@ def test_a_late_rank_holds_the_others_up(tmp_path, skew_us):
     assert predicted(tmp_path, "--no-stragglers", "communication=0.5") == exactly(6000)
     first, *_ = report("whatif", tmp_path)["critical_path"]
     assert (first["host"], first["name"]) == ("rank2", "load_batch")
+
+
+def test_a_wait_that_seems_to_end_before_its_peer_comes_is_still_a_wait(tmp_path):
+    """The clocks wander by more than the transfer takes."""
+    for rank, late_us in enumerate((0, 5000)):
+        loop = Loop(f"rank{rank}")
+        for step in loop.steps():
+            start = loop.now
+            loop.work("load_batch", 1000 + late_us)
+            loop.launch("mlp", 4000)
+            loop.launch(ALL_REDUCE, end=start + 10_005 - (8 if (rank, step % 3) == (0, 1) else 0))
+            loop.until("cudaDeviceSynchronize", start + 10_010)
+        loop.save(tmp_path)
+    assert predicted(tmp_path, "--no-stragglers") == pytest.approx(5010, abs=10)
 
 
 def prefetching_loop(folder, load_us, take, annotated):
