@@ -16,10 +16,7 @@ namespace picked = producers::stat;
 // `time` is on the model's clock, which is `shift_ps` ahead of the devices' in the file.
 Windows WindowsOfSteps(const steps::HostSteps& host, TimeRange time, std::int64_t shift_ps) {
   Windows windows{analysis::Shifted(time, -shift_ps), time};
-  if (host.source == activity::MarkerSource::kInferred ||
-      host.source == activity::MarkerSource::kDeviceLine) {
-    return windows;
-  }
+  if (!host.marked_on_host) return windows;
   for (std::size_t k = host.steps.size(); k-- > 0;) {
     if (host.bounds_ps[k] >= time.end_ps) {
       windows.markers.end_ps = host.steps[k].marked_ps;

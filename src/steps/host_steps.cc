@@ -281,21 +281,23 @@ Markers BoundSteps(const Activity& activity, HostSteps& found) {
                        return run.launch_ps.has_value();
                      });
   }
-  for (const MarkerSource source : {MarkerSource::kChosen, MarkerSource::kAnnotation,
-                                    MarkerSource::kFramework, MarkerSource::kInferred}) {
+  for (const MarkerSource source :
+       {MarkerSource::kChosen, MarkerSource::kAnnotation, MarkerSource::kFramework}) {
     const bool yields = source == MarkerSource::kFramework ||
                         (source == MarkerSource::kAnnotation && !launches_known);
     if (device_lines && yields) continue;
-    Markers markers = source == MarkerSource::kInferred
-                          ? MainMarkers(InferOnHost(activity, found.devices), source, found)
-                          : MainMarkers(activity.host.markers, source, found);
+    Markers markers = MainMarkers(activity.host.markers, source, found);
     found.marked_on_host = !markers.empty() && BoundByHostMarkers(activity, markers, found);
     if (found.marked_on_host) return markers;
     found.other_names.clear();
   }
   if (!device_lines) {
-    Markers markers = BoundByDeviceMarkers(InferFromRuns(found.devices), found);
     found.source = MarkerSource::kInferred;
+    std::optional<Markers> on_host = InferOnHost(activity, found.devices);
+    Markers markers =
+        on_host ? std::move(*on_host) : BoundByDeviceMarkers(InferFromRuns(found.devices), found);
+    found.marked_on_host =
+        on_host && !markers.empty() && BoundByHostMarkers(activity, markers, found);
     if (!markers.empty()) found.name = markers.front().name;
     return markers;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "base/parallel.h"
 #include "base/text_map.h"
@@ -172,7 +173,13 @@ Markers FromUpdates(Times ends_ps, const Times& loads_ps, const LaunchOrder& lau
 
 // A last step ends with its own launches, so that what follows the loop is no part of it.
 std::int64_t EndBefore(std::size_t place, const LaunchOrder& launches, const Device& device) {
-  return place < launches.order.size() ? launches.times_ps[place - 1] + 1 : device.window.end_ps;
+  if (place >= launches.order.size()) return device.window.end_ps;
+  const std::int64_t launched_ps = launches.times_ps[place - 1] + 1;
+  if (!device.runs_inline) return launched_ps;
+  // The operators around the last one go on after it.
+  const Interval* next =
+      std::ranges::lower_bound(device.ops, launches.times_ps[place], {}, &Interval::start_ps);
+  return next == device.ops.begin() ? launched_ps : std::max(launched_ps, next[-1].end_ps);
 }
 
 // Calls with no op between them are one: those of zipped loaders, or an epoch's last and the next.
@@ -198,6 +205,22 @@ Markers FromOrderOfOps(const LaunchOrder& launches, const Device& device) {
   for (const std::size_t place : std::span(bounds).first(bounds.size() - 1))
     starts_ps.push_back(launches.times_ps[place]);
   return FromStarts(starts_ps, EndBefore(bounds.back(), launches, device), "the order of ops");
+}
+
+// Layers may be compiled one by one. An embedding then feeds straight into the first of many runs.
+bool RunsAreLayers(const LaunchOrder& launches, const Device& device) {
+  bool embedded = false;
+  std::int64_t fed_ps = kMaxPs;
+  for (std::size_t i = 0; i < launches.order.size(); ++i) {
+    const unsigned signs = launches.order[i].signs;
+    if ((signs & Launch::kProgram) != 0 && embedded) fed_ps = launches.times_ps[i];
+    if ((signs & (Launch::kArithmetic | Launch::kEmbedding)) != 0)
+      embedded = (signs & Launch::kArithmetic) == 0;
+  }
+  const auto is_fed = [&](const Run& run) {
+    return run.launch_ps.value_or(run.range.start_ps) > fed_ps;
+  };
+  return std::cmp_greater_equal(std::ranges::count_if(device.runs, is_fed), kFewestTurns);
 }
 
 // The module that takes the most time among those that repeat sets the rhythm. A step starts
@@ -240,22 +263,23 @@ std::string_view ModuleThatStartsSteps(std::span<const DeviceSteps> devices) {
 
 }  // namespace
 
-Markers InferOnHost(const Activity& activity, std::span<const DeviceSteps> devices) {
-  if (devices.empty()) return {};
+std::optional<Markers> InferOnHost(const Activity& activity, std::span<const DeviceSteps> devices) {
+  if (devices.empty()) return std::nullopt;
   const Device& device = *devices.front().device;
   // Where every op is part of a program, the programs' runs tell more. Ops without launches may be
   // those of one graph, in any order.
   if (activity.framework != Framework::kPyTorch &&
-      (!device.runs.empty() || !device.step_markers.empty() ||
-       std::ranges::none_of(device.ops, &Interval::has_launch)))
-    return {};
+      (!device.runs.empty() || std::ranges::none_of(device.ops, &Interval::has_launch)))
+    return std::nullopt;
   const LaunchOrder launches(activity, device);
   Times loads_ps;
   for (const Marker& call : activity.host.loader_calls) loads_ps.push_back(call.range.start_ps);
   if (Times ends_ps = UpdateEnds(activity.host.optimizer_calls, launches); ends_ps.size() > 1)
     return FromUpdates(std::move(ends_ps), loads_ps, launches);
   Markers steps = FromLoads(loads_ps, launches, device);
-  return steps.empty() ? FromOrderOfOps(launches, device) : steps;
+  if (steps.empty()) steps = FromOrderOfOps(launches, device);
+  if (steps.empty() && !RunsAreLayers(launches, device)) return std::nullopt;
+  return steps;
 }
 
 std::vector<Markers> InferFromRuns(std::span<const DeviceSteps> devices) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,8 +11,10 @@ namespace xplainer::steps {
 
 using Markers = BigVector<activity::Marker>;
 
-// From the optimizer's calls, else the loader's, else the order in which ops were launched.
-Markers InferOnHost(const activity::Activity& activity, std::span<const DeviceSteps> devices);
+// From the optimizer's calls, else the loader's, else the order in which ops were launched. Gives
+// no markers if there is seen to be no loop, and nothing if the programs' runs may yet show one.
+std::optional<Markers> InferOnHost(const activity::Activity& activity,
+                                   std::span<const DeviceSteps> devices);
 
 // For each device, from the runs of the program that sets the rhythm. They bear its name.
 std::vector<Markers> InferFromRuns(std::span<const DeviceSteps> devices);

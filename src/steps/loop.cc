@@ -13,8 +13,6 @@
 namespace xplainer::steps {
 namespace {
 
-// Two alike are too often chance, as an encoder and a decoder are.
-constexpr std::size_t kFewestTurns = 3;
 // A first turn fills caches and a later one logs, which changes up to one in so many ops.
 constexpr std::size_t kOpsPerDifference = 4;
 // Turns of one loop differ in length by less than this. Those of the next loop out are longer.
@@ -28,8 +26,7 @@ constexpr std::size_t kAnchorsTried = 4;
 
 constexpr unsigned kTraining = Launch::kForward | Launch::kBackward;
 constexpr unsigned kPhases = kTraining | Launch::kOptimizer;
-constexpr unsigned kArithmetic =
-    Launch::kProduct | Launch::kConvolution | Launch::kAttention | Launch::kProgram;
+constexpr unsigned kArithmetic = Launch::kArithmetic;
 
 using Launches = std::span<const Launch>;
 using Places = std::span<const std::uint32_t>;
@@ -64,13 +61,15 @@ struct Turns {
   bool regular = false;
 
   auto rank() const {
-    return std::tuple(alike, -std::ssize(starts), -std::int64_t{starts.front()});
+    return std::tuple(alike, regular, -std::ssize(starts), -std::int64_t{starts.front()});
   }
 };
 
 // The search goes outwards, from ops to layers to steps, and stops at a whole pass through a model.
 bool IsBetter(const Turns& turns, const Turns& best) {
-  if (HaveLikeLengths(turns.usual, best.usual)) return turns.rank() > best.rank();
+  // An op that also runs now and then gives more pieces than the loop has turns, but uneven ones.
+  if (HaveLikeLengths(turns.usual, best.usual))
+    return std::pair(turns.regular, turns.rank()) > std::pair(best.regular, best.rank());
   return turns.regular && turns.usual.size() > best.usual.size() &&
          !(best.regular && IsWholePass(SignsOf(best.usual)));
 }
@@ -99,7 +98,7 @@ class LoopFinder {
     const auto are_alike = [&](Launches a, Launches b) { return AreAlike(a, b); };
     for (const Turns& candidate : Candidates()) {
       const std::optional<Turns> turns = TurnsOf(candidate.starts, are_alike);
-      if (!turns || (best && !IsBetter(*turns, *best)) || !IsMoreThanALayer(turns->usual)) continue;
+      if (!turns || (best && !IsBetter(*turns, *best)) || !IsMoreThanALayer(*turns)) continue;
       std::vector<std::size_t> own = BoundsOf(*turns);
       if (own.size() <= kFewestTurns) continue;
       best = turns;
@@ -136,12 +135,21 @@ class LoopFinder {
 
   // A layer lacks something that the capture has: the embedding, the backward pass, the optimizer.
   // A whole model may lack another model's work, as a denoiser lacks that of its text encoder.
-  bool IsMoreThanALayer(Launches turn) const {
+  bool IsMoreThanALayer(const Turns& turns) const {
+    const Launches turn = turns.usual;
     const unsigned own = SignsOf(turn);
     const auto attends = [](const Launch& each) { return (each.signs & Launch::kAttention) != 0; };
     const bool is_model =
         IsWholePass(own) || std::ranges::count_if(turn, attends) > kMostAttentionInLayer;
-    return (signs_ & ~own & (is_model ? kPhases : ~0U)) == 0;
+    if (is_model) return (signs_ & ~own & kPhases) == 0;
+    // Where only kernels were recorded, a transformer's head shows as another product after it.
+    const auto is_head = [&](const Launch& each) {
+      return (each.signs & Launch::kProduct) != 0 &&
+             std::ranges::none_of(turn, [&](const Launch& op) { return op.name == each.name; });
+    };
+    const bool has_head = (own & Launch::kAttention) != 0 &&
+                          std::ranges::any_of(launches_.subspan(turns.starts.back()), is_head);
+    return (signs_ & ~own) == 0 && !has_head;
   }
 
   // From the first piece that is like the usual one to the last, if they hold half of all work.
@@ -156,7 +164,12 @@ class LoopFinder {
     Turns turns{.usual = piece(*middle)};
     places.clear();
     const std::size_t usual_work = WorkOf(turns.usual);
-    std::size_t work = usual_work;  // The last turn's.
+    // A pair that joins two turns comes only twice in three.
+    const bool joins = anchor.size() + 1 == kFewestTurns;
+    if (joins &&
+        (anchor[0] < turns.usual.size() || anchor[1] + turns.usual.size() > launches_.size()))
+      return std::nullopt;
+    std::size_t work = (joins ? 2 : 1) * usual_work;  // That of the turns at the ends.
     std::size_t regular = 0;
     for (std::size_t i = 0; i + 1 < anchor.size(); ++i) {
       if (!are_alike(piece(i), turns.usual)) continue;
@@ -166,9 +179,7 @@ class LoopFinder {
     }
     turns.alike = places.size();
     const std::size_t spanned = places.back() + 1 - places.front();
-    if (turns.alike + 1 < kFewestTurns || !AreMost(turns.alike, spanned) ||
-        2 * work < work_before_.back())
-      return std::nullopt;
+    if (!AreMost(turns.alike, spanned) || 2 * work < work_before_.back()) return std::nullopt;
     turns.starts = anchor.subspan(places.front(), spanned + 1);
     turns.regular = AreMost(regular, spanned);
     return turns;
@@ -187,7 +198,7 @@ class LoopFinder {
     }
     std::vector<Turns> all;
     for (const Places anchor : places_) {
-      if (anchor.size() < kFewestTurns) continue;
+      if (anchor.size() + 1 < kFewestTurns) continue;
       if (const std::optional<Turns> turns = TurnsOf(anchor, HaveLikeLengths))
         all.push_back(*turns);
     }

@@ -7,6 +7,9 @@
 
 namespace xplainer::steps {
 
+// Two alike are too often chance, as an encoder and a decoder are.
+inline constexpr std::size_t kFewestTurns = 3;
+
 // What a loop is found by: the ops that a host launched, in order and without their times.
 struct Launch {
   // What it says of its place in a model.
@@ -16,6 +19,7 @@ struct Launch {
     kConvolution = 4,
     kAttention = 8,
     kProgram = 16,  // It is compiled or replayed, and may hold any of those.
+    kArithmetic = kProduct | kConvolution | kAttention | kProgram,
     kForward = 32,
     kBackward = 64,
     kOptimizer = 128,

@@ -24,6 +24,7 @@ std::vector<std::size_t> LoopIn(const std::string& ops) {
   const std::map<char, unsigned> signs = {
       {'E', Launch::kEmbedding},
       {'P', Launch::kProduct},
+      {'H', Launch::kProduct},
       {'C', Launch::kConvolution},
       {'A', Launch::kAttention},
       {'F', Launch::kProduct | Launch::kForward},
@@ -71,6 +72,13 @@ TEST(FindLoop, BeginsWhereTheLoopWasEntered) {
   // No op comes only once in a turn.
   EXPECT_EQ(LoopIn("x" + Times(4, "PrPrP") + "y"), Every(1, 5, 4));
   EXPECT_EQ(LoopIn("x" + Times(4, "PPrPs") + "y"), Every(1, 5, 4));
+  EXPECT_EQ(LoopIn("x" + Times(3, "PrPrP") + "y"), Every(1, 5, 3));
+}
+
+TEST(FindLoop, IsNotMisledByAnOpThatAlsoRunsNowAndThen) {
+  const std::string turn = "FrFrFrFsBtBtBtBuuuu";
+  const std::string logged = "FrFrFrFsBtBtBtBuuuus";
+  EXPECT_EQ(LoopIn("Fsx" + Times(4, logged + turn + turn)).size(), 13);
 }
 
 TEST(FindLoop, KeepsATurnThatTheCaptureCut) {
@@ -96,6 +104,8 @@ TEST(FindLoop, FindsNoneInOnePass) {
   EXPECT_THAT(LoopIn("C" + layers + "P"), IsEmpty());
   EXPECT_THAT(LoopIn(Times(20, "Cnr") + "P"), IsEmpty());
   EXPECT_THAT(LoopIn(Times(12, "Fr") + Times(12, "BBs")), IsEmpty());
+  // Kernels tell no embedding, but the head's product has a kernel of its own.
+  EXPECT_THAT(LoopIn("e" + layers + "nH"), IsEmpty());
   // These are the micro-batches of one step.
   EXPECT_THAT(LoopIn(Times(8, "FrBs") + "O"), IsEmpty());
 }

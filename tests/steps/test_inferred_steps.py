@@ -1,7 +1,7 @@
 """A step is one turn of the loop, also where nothing marks it."""
 
 import pytest
-from command import report
+from command import report, run
 from kineto import Trace
 from profiles import US
 
@@ -66,3 +66,29 @@ def test_the_micro_batches_of_one_step_are_not_steps(tmp_path):
         train(trace, 1000 * batch, batch)
     update(trace, 8000)
     assert "no_steps" in report("steps", trace.save(tmp_path)).codes
+
+
+def regions(eager):
+    trace = Trace()
+    for i, op in enumerate([*eager, *["aten::addmm"] * 12]):
+        if i >= len(eager):
+            trace.op("Torch-Compiled Region: 0/0", 100 * i, 50)
+        trace.run(op, 10 + 100 * i, 20 + 100 * i, 30)
+    return trace
+
+
+def test_layers_that_are_compiled_one_by_one_are_not_steps(tmp_path):
+    assert periods(regions(["aten::embedding", "aten::add"]), tmp_path) == []
+    after_an_eager_pass = regions(["aten::embedding", "aten::addmm", "aten::relu"])
+    assert periods(after_an_eager_pass, tmp_path) == [100] * 11 + [None]
+
+
+def test_a_trim_keeps_the_launches_of_steps_that_ran_late(tmp_path):
+    trace = Trace()
+    for i, op in enumerate(DECODE * 8):
+        trace.run(op, 10 + 10 * i, 20 + 100 * i, 100)
+    run("trim", trace.save(tmp_path), "--step", "3:6", "-o", tmp_path / "trim.xplane.pb")
+    result = report("steps", tmp_path / "trim.xplane.pb")
+    assert [row["period_ps"] for row in result["steps"]] == [300 * US] * 3 + [None]
+    assert "asynchronous_steps" in result.codes
+    assert not result.codes & {"lost_kernels", "dropped_events"}
