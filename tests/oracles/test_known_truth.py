@@ -107,7 +107,7 @@ def test_each_change_is_predicted(tmp_path, kind, logs, subtests):
 
 
 def test_a_server_whose_hosts_take_turns_at_being_late(tmp_path):
-    job = Job("server", turns=3000)
+    job = Job("server", turns=3000, steps=9)
     path = job.write(tmp_path)
     steps = [row["step"] for row in report("steps", path)["steps"] if row["period_ps"]]
     assert len(steps) == len(job.steps) - 1
@@ -124,5 +124,5 @@ def test_a_server_whose_hosts_take_turns_at_being_late(tmp_path):
         assert delays == [(f"rank{job.late_in(played + 1)}", pytest.approx(3050, rel=TOLERANCE))]
     first, *_ = report("whatif", path)["critical_path"]
     assert first["host"] == f"rank{job.late_in(job.steps[steps.index(first['step'])])}"
-    on_time = Job("server", {"schedule": 0}, turns=3000)
+    on_time = Job("server", {"schedule": 0}, turns=3000, steps=9)
     assert predicted(path, "--scale=schedule=0") == about(on_time)

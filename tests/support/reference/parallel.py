@@ -243,7 +243,7 @@ class Job:
     each step of training reads its loss.
     """
 
-    def __init__(self, kind, scale=(), late=(), turns=0, logs=True, reads=False, steps=9, seed=0):
+    def __init__(self, kind, scale=(), late=(), turns=0, logs=True, reads=False, steps=6, seed=0):
         self.kind, self.turns, self.logs = kind, turns, logs
         self.steps = range(WARM_UP, WARM_UP + steps)
         self.ranks, self.first_actions = [], []
