@@ -46,8 +46,8 @@ std::uint32_t UnitTable::Number(Unit unit) {
   const std::uint32_t known =
       places_.Find(hash, [&](std::uint32_t place) { return units[place] == unit; });
   if (known != ListIndex::kNone) return known;
-  for (const auto text :
-       {&Unit::name, &Unit::module, &Unit::scope, &Unit::source, &Unit::opcode, &Unit::shape})
+  for (const auto text : {&Unit::kind, &Unit::name, &Unit::module, &Unit::scope, &Unit::source,
+                          &Unit::opcode, &Unit::shape})
     unit.*text = record_.strings.Keep(unit.*text);
   places_.Add(hash, units.size());
   units.push_back(unit);

@@ -387,4 +387,5 @@ def test_diff_sees_through_addresses_hashes_and_renumbered_kernels(tmp_path):
 
     result = report("diff", compiled(3, 400), compiled(5, 900))
     assert result["causes"][0]["name"] == "aten::mm"
+    assert {row["kind"] for row in result["causes"]} == {"compute", "idle"}
     assert not [row for row in result["causes"] if "triton" in row["name"] and row["delta_ps"]]
