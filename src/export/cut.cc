@@ -16,7 +16,16 @@ namespace picked = producers::stat;
 // `time` is on the model's clock, which is `shift_ps` ahead of the devices' in the file.
 Windows WindowsOfSteps(const steps::HostSteps& host, TimeRange time, std::int64_t shift_ps) {
   Windows windows{analysis::Shifted(time, -shift_ps), time};
-  if (!host.marked_on_host) return windows;
+  if (!host.marked_on_host) {
+    // The first step's launches come before it, and say what its work waited for.
+    for (const steps::DeviceSteps& each : host.devices) {
+      for (const activity::Run& run : each.device->runs) {
+        if (run.launch_ps && run.range.start_ps >= time.start_ps)
+          windows.threads.start_ps = std::min(windows.threads.start_ps, *run.launch_ps);
+      }
+    }
+    return windows;
+  }
   for (std::size_t k = host.steps.size(); k-- > 0;) {
     if (host.bounds_ps[k] >= time.end_ps) {
       windows.markers.end_ps = host.steps[k].marked_ps;
