@@ -42,7 +42,12 @@ class Answers:
         self.rows = Counter()
         for row in summary["budget"]:
             self.rows[row["name"], row["kind"], row["cause"]] += row["share"]
-        self.advice = [(row["code"], row["saving_ps"]) for row in summary["advice"]]
+        # It is ranked by what it would gain, where that is known.
+        self.advice = [
+            (row["code"], row["saving_ps"] if gain is None else gain)
+            for row in summary["advice"]
+            for gain in [row["predicted_saving_ps"]]
+        ]
         self.late = Counter()
         if len(set(originals.values())) > 1 and self.period:
             waits = report("collectives", path)["stragglers"]
