@@ -1,7 +1,8 @@
 #include "merge/budget_rows.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "activity/op.h"
 
 namespace xplainer::merge {
 namespace {
@@ -9,6 +10,14 @@ namespace {
 // Without the topic, which changes.
 std::size_t HashOf(const BudgetRow& row) {
   return Hash()(std::tuple(row.name, row.program_id.value_or(0), static_cast<int>(row.cause)));
+}
+
+std::string_view Lasting(std::string_view kind) {
+  using enum activity::Kind;
+  for (const activity::Kind each : {kCompute, kCommunication, kCopy}) {
+    if (KindName(each) == kind) return KindName(each);
+  }
+  return "idle";
 }
 
 }  // namespace
@@ -23,7 +32,7 @@ std::uint32_t BudgetRows::Number(const BudgetRow& row) {
   const std::size_t hash = HashOf(row);
   if (const std::uint32_t known = Find(row, hash); known != ListIndex::kNone) return known;
   places_.Add(hash, rows_.size());
-  rows_.push_back({strings_.Copy(row.name), strings_.Keep(row.kind), strings_.Keep(row.module),
+  rows_.push_back({strings_.Copy(row.name), Lasting(row.kind), strings_.Keep(row.module),
                    row.program_id, row.cause, row.topic});
   return static_cast<std::uint32_t>(rows_.size() - 1);
 }

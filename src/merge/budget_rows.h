@@ -15,7 +15,9 @@ namespace xplainer::merge {
 
 struct BudgetRow {
   std::string_view name;
-  std::string_view kind;  // "compute", "communication", "copy" or "idle".
+  // "compute", "communication", "copy" or "idle". In BudgetRows it is a literal, so it outlives
+  // them.
+  std::string_view kind;
   std::string_view module;
   std::optional<std::uint64_t> program_id;
   activity::Cause cause = activity::Cause::kUnexplained;  // Of an idle row.

@@ -26,15 +26,16 @@ constexpr double kContrastOverNoise = 4;
 
 Launch LaunchOf(const Op& op, StringPool& names) {
   const Phase phase = PhaseOf(op);
-  unsigned signs = phase == Phase::kForward ? Launch::kForward
-                   : phase == Phase::kOther ? 0
-                                            : Launch::kBackward;
+  unsigned signs = 0;
+  if (phase != Phase::kOther)
+    signs = phase == Phase::kForward ? Launch::kForward : Launch::kBackward;
   if (kernels::IsEmbeddingLookup(op.framework)) signs |= Launch::kEmbedding;
   if (op.category == "matrix product") signs |= Launch::kProduct;
   if (op.category == "convolution") signs |= Launch::kConvolution;
   if (op.category == "attention") signs |= Launch::kAttention;
   if (!op.module.empty()) signs |= Launch::kProgram;
-  return {names.Number(op.name), phase == Phase::kOptimizer ? Launch::kOptimizer : signs};
+  if (phase == Phase::kOptimizer) signs = Launch::kOptimizer;
+  return {names.Number(op.name), signs};
 }
 
 // What the host launched on one device. Copies and collectives are left out, since other threads
