@@ -21,13 +21,24 @@ std::optional<Evidence> EvidenceFor(Code code, const Topic& topic, const Job& jo
                             (row.empty() || row == topic.example ? "" : ", mostly in " + row)};
 }
 
+// Where all devices do the ops together, what they take beyond the quickest one's time is a wait.
+double PsWithoutWaits(const Topic& topic, const Job& job) {
+  if (job.devices < 2 || topic.devices != job.devices || topic.group_size < job.devices)
+    return topic.ps;
+  const double quickest_ps = topic.least_device_ps * job.devices;
+  // The second holds if the chosen steps have more of it than the capture's mean step.
+  return std::min(topic.ps,
+                  std::max(job.PerStep(quickest_ps), topic.ps * quickest_ps / topic.ops_ps));
+}
+
 std::optional<Advice> AdviceOn(const Topic& topic, const Job& job, double period_ps) {
+  const double own_ps = PsWithoutWaits(topic, job);
   for (const Code code : Codes()) {
     const Rule& rule = RuleOf(code);
-    if (topic.ps < rule.least_share * period_ps) continue;
+    if (own_ps < rule.least_share * period_ps) continue;
     const std::optional<Evidence> found = EvidenceFor(code, topic, job);
     if (!found) continue;
-    Advice advice{.code = code, .ps = topic.ps, .removable_ps = topic.ps * (1 - topic.left())};
+    Advice advice{.code = code, .ps = topic.ps, .removable_ps = own_ps * (1 - topic.left())};
     for (const std::string& name :
          {found->name, topic.largest_row, topic.subject, topic.example, std::string(rule.code)}) {
       if (advice.name.empty()) advice.name = name;

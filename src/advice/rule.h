@@ -48,6 +48,8 @@ struct Waste {
   // As in Topic.
   std::string subject;
   Facts facts = kAlways;
+  // How many devices do this op together, so that each waits for the last.
+  double group_size = 1;
 };
 
 // It is read as "WHAT (SIGN) for 3 ms of the mean step".

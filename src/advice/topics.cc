@@ -37,6 +37,7 @@ std::optional<Topic> TopicOf(const activity::Activity& activity, const activity:
                  .ops_ps = ps,
                  .left_ps = ps * waste->left,
                  .executions = work.device.auxiliary ? 0 : static_cast<double>(site.executions),
+                 .group_size = waste->group_size,
                  .example = std::move(waste->example),
                  .example_ps = ps};
   }
@@ -63,8 +64,16 @@ std::vector<std::uint32_t> TopicsOfSites(const activity::Activity& activity, Job
     }
   });
   std::vector<std::uint32_t> of_site(activity.sites.size());
+  std::map<std::pair<std::uint32_t, std::uint32_t>, double> on_device_ps;
   for (std::size_t i = 0; i < large.size(); ++i) {
-    if (found[i]) of_site[large[i]] = topics.Add(*found[i]);
+    if (!found[i]) continue;
+    of_site[large[i]] = topics.Add(*found[i]);
+    on_device_ps[{of_site[large[i]], activity.sites[large[i]].device}] += found[i]->ops_ps;
+  }
+  for (const auto& [place, ps] : on_device_ps) {
+    const Topic& topic = topics.all()[place.first];
+    topics.Add(
+        {.waste = topic.waste, .subject = topic.subject, .devices = 1, .least_device_ps = ps});
   }
   return of_site;
 }
@@ -171,6 +180,9 @@ std::uint32_t JobTopics::Add(const Topic& topic) {
   joined.ops_ps += topic.ops_ps;
   joined.left_ps += topic.left_ps;
   joined.executions += topic.executions;
+  joined.devices += topic.devices;
+  joined.least_device_ps = std::min(joined.least_device_ps, topic.least_device_ps);
+  joined.group_size = std::min(joined.group_size, topic.group_size);
   if (topic.example_ps > joined.example_ps) {
     joined.example = topic.example;
     joined.example_ps = topic.example_ps;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -29,6 +30,10 @@ struct Topic {
   double ops_ps = 0;
   double left_ps = 0;
   double executions = 0;
+  // How many devices run them, and their time on the one where they take least.
+  double devices = 0;
+  double least_device_ps = HUGE_VAL;
+  double group_size = HUGE_VAL;  // The smallest of its ops', as in Waste.
   // From the op that takes longest.
   std::string example;
   double example_ps = 0;

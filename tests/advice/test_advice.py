@@ -381,3 +381,14 @@ def test_a_wait_in_each_step_of_jax(tmp_path, dispatch_us):
         profile.tpu().add("XLA Modules", "jit_train_step(1)", at, 995 - dispatch_us)
         profile.tpu().op("fusion", at, 995 - dispatch_us, program_id=1)
     assert codes(profile.save(tmp_path)) == ["sync_each_step"] * (dispatch_us == 400)
+
+
+@pytest.mark.parametrize("transfer_us", [200, 6000])
+def test_without_a_simulation_a_wait_for_a_peer_is_not_a_slow_collective(tmp_path, transfer_us):
+    """Nothing repeats, so there are no steps to simulate or to find a straggler in."""
+    meets = {"Collective name": "allreduce", "Group size": 2, "Process Group Name": "0"}
+    for rank, work_us in enumerate([4000, 12_000]):
+        trace = Trace(rank).run("aten::mm", 5, 10, work_us, kernel=GEMM)
+        trace.kernel(NCCL, 20, 10 + work_us, 12_000 - work_us + transfer_us, args=meets)
+        trace.save(tmp_path, f"rank{rank}.json")
+    assert codes(tmp_path) == ["communication"] * (transfer_us == 6000)

@@ -25,6 +25,8 @@ std::optional<Waste> FindCommunication(const DeviceOp& work) {
   if (described.payload_bytes)
     waste.example = fmt::format("{} of {}", op.name, FormatBytes(*described.payload_bytes));
   if (op.collective == "all-reduce" || op.collective == "reduce-scatter") waste.facts = kReduces;
+  if (!hlo::IsPointToPoint(op.collective))
+    waste.group_size = static_cast<double>(described.group_size.value_or(1));
   return waste;
 }
 
