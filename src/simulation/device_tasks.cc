@@ -288,8 +288,10 @@ class StreamLinker {
          IdleFromPs(slice), order_lag_ps_}};
     if (slice.launch_ps != kNoLaunch &&
         (before == nullptr || before->launch_ps != slice.launch_ps)) {
-      causes_.push_back({host_.LaunchAt(slice.launch_ps, slice.first_task),
-                         std::min(slice.launch_ps, slice.range.start_ps), launch_lag_ps_});
+      causes_.push_back(
+          {host_.LaunchAt(slice.launch_ps, slice.first_task),
+           std::min(std::max(slice.launch_ps, host_.start_ps()), slice.range.start_ps),
+           launch_lag_ps_});
     }
     const auto expected_ps = [](const Cause& cause) {
       return static_cast<double>(cause.at_ps) + cause.usual_lag_ps;

@@ -23,13 +23,27 @@ auto Overlapping(const Spans& spans, TimeRange window) {
   return std::span(first, std::ranges::lower_bound(spans, window.end_ps, {}, start));
 }
 
+// Where the host's side of a block begins or ends. A step that starts with its first op leaves the
+// time that this took to reach idle devices to the step before.
+std::int64_t EdgePs(const HostPart& part, std::int32_t step) {
+  const std::size_t k = part.IndexOf(step);
+  const std::int64_t launch_ps = part.launch_bounds_ps[k];
+  const auto idle = [&](const steps::DeviceSteps& each) {
+    return each.first_ops[k] > 0 && each.device->ops[each.first_ops[k] - 1].end_ps <= launch_ps;
+  };
+  const bool moves = k < part.steps.steps.size() && std::ranges::all_of(part.steps.devices, idle) &&
+                     part.steps.bounds_ps[k] < part.launch_bounds_ps[k + 1];
+  return moves ? std::max(launch_ps, part.steps.bounds_ps[k]) : launch_ps;
+}
+
 }  // namespace
 
 HostTasks::HostTasks(const HostPart& part, std::span<const DeviceStreams> devices)
     : part_(part), block_(part.block), devices_(devices) {
   if (!part.has_launches()) return;
   lane_ = part.AddLane(LaneKind::kHost, "host", part.host);
-  block_.lanes[lane_].ready_ps = part.RangeIn(part.launch_bounds_ps).start_ps;
+  window_ = {EdgePs(part, block_.first_step), EdgePs(part, block_.last_step + 1)};
+  block_.lanes[lane_].ready_ps = window_.start_ps;
   AddSegments();
   InferWaits();
   for (const Segment& segment : segments_) {
@@ -56,19 +70,18 @@ Label HostTasks::LabelOfLag(double ps) {
   return LabelOf(ps <= kUsualLatencyPs ? HostTimeline::kDispatch : HostTimeline::kUnexplained);
 }
 
-std::vector<std::int64_t> HostTasks::Cuts(TimeRange window,
-                                          std::span<const activity::Wait> waits) const {
-  std::vector<std::int64_t> cuts;
+std::vector<std::int64_t> HostTasks::Cuts(std::span<const activity::Wait> waits) const {
+  std::vector<std::int64_t> cuts = {window_.start_ps, window_.end_ps};
   const auto in_wait = [&](std::int64_t ps, std::int64_t margin_ps) {
     const auto next = std::ranges::lower_bound(
         waits, ps - margin_ps, {}, [](const activity::Wait& each) { return each.range.start_ps; });
     return next != waits.begin() && ps < next[-1].range.end_ps;
   };
-  for (std::int32_t step = block_.first_step; step <= block_.last_step + 1; ++step)
+  for (std::int32_t step = block_.first_step + 1; step <= block_.last_step; ++step)
     cuts.push_back(part_.launch_bounds_ps[part_.IndexOf(step)]);
   for (const activity::Wait& wait : waits)
     cuts.insert(cuts.end(), {wait.range.start_ps, wait.range.end_ps});
-  for (const activity::Stretch& stretch : Overlapping(part_.activity.host.stretches, window)) {
+  for (const activity::Stretch& stretch : Overlapping(part_.activity.host.stretches, window_)) {
     for (const std::int64_t ps : {stretch.range.start_ps, stretch.range.end_ps}) {
       if (!in_wait(ps, 0)) cuts.push_back(ps);
     }
@@ -84,7 +97,8 @@ std::vector<std::int64_t> HostTasks::Cuts(TimeRange window,
       }
     }
   }
-  std::erase_if(cuts, [&](std::int64_t ps) { return ps < window.start_ps || ps > window.end_ps; });
+  std::erase_if(cuts,
+                [&](std::int64_t ps) { return ps < window_.start_ps || ps > window_.end_ps; });
   std::ranges::sort(cuts);
   cuts.erase(std::ranges::unique(cuts).begin(), cuts.end());
   return cuts;
@@ -92,12 +106,11 @@ std::vector<std::int64_t> HostTasks::Cuts(TimeRange window,
 
 void HostTasks::AddSegments() {
   const HostTimeline& host = part_.activity.host;
-  const TimeRange window = part_.RangeIn(part_.launch_bounds_ps);
-  const auto waits = Overlapping(host.waits, window);
-  const auto stretches = Overlapping(host.stretches, window);
-  std::vector<std::int64_t> cuts = Cuts(window, waits);
+  const auto waits = Overlapping(host.waits, window_);
+  const auto stretches = Overlapping(host.stretches, window_);
+  std::vector<std::int64_t> cuts = Cuts(waits);
   // An empty first task stands for the block's start, at which work may be launched.
-  cuts.insert(cuts.begin(), window.start_ps);
+  cuts.insert(cuts.begin(), window_.start_ps);
   auto wait = waits.begin();
   auto stretch = stretches.begin();
   std::uint32_t latest = kNone;
@@ -134,11 +147,10 @@ Dependency HostTasks::LaunchAt(std::int64_t ps, std::uint32_t task) const {
 }
 
 void HostTasks::InferWaits() {
-  const TimeRange window = part_.RangeIn(part_.launch_bounds_ps);
   std::vector<std::int64_t> ends_ps;
   for (const DeviceStreams& device : devices_) {
     const BigArray<activity::Run>& runs = device.steps->device->runs;
-    for (const activity::Run& run : Overlapping(runs, window)) ends_ps.push_back(run.range.end_ps);
+    for (const activity::Run& run : Overlapping(runs, window_)) ends_ps.push_back(run.range.end_ps);
     for (const Stream& stream : device.streams) {
       for (const Slice& slice : stream.slices) {
         const bool last = &slice == &stream.slices.back() || (&slice)[1].step != slice.step;

@@ -13,6 +13,8 @@ class HostTasks {
   // The devices' slices must have their tasks.
   HostTasks(const HostPart& part, std::span<const DeviceStreams> devices);
 
+  // What was launched earlier is taken to be launched then.
+  std::int64_t start_ps() const { return window_.start_ps; }
   // The dependency of a task on its launch.
   Dependency LaunchAt(std::int64_t ps, std::uint32_t task) const;
   // Adds a part of a device's gap, where the host has no lane of its own.
@@ -29,7 +31,7 @@ class HostTasks {
   };
 
   Label LabelOf(std::uint32_t state);
-  std::vector<std::int64_t> Cuts(TimeRange window, std::span<const activity::Wait> waits) const;
+  std::vector<std::int64_t> Cuts(std::span<const activity::Wait> waits) const;
   void AddSegments();
   void InferWaits();
   void LinkWait(const Segment& segment);
@@ -44,6 +46,7 @@ class HostTasks {
   Block& block_;
   std::span<const DeviceStreams> devices_;
   std::uint32_t lane_ = kNone;
+  TimeRange window_;
   std::vector<Segment> segments_;
   HashMap<std::uint32_t, Label> labels_;  // By state.
 };

@@ -157,6 +157,18 @@ def test_a_sync_at_the_start_of_a_capture_waits_for_the_step_before(tmp_path):
     assert predicted(loop.save(tmp_path), "mlp=4") == exactly(9000)
 
 
+def test_a_slow_start_belongs_to_the_step_that_it_lengthens(tmp_path):
+    """Without markers, a step starts with its program's first op."""
+    loop = Loop()
+    for step in range(6):
+        loop.launch("mlp", 2000, after=loop.now + (4000 if step == 3 else 20))
+        loop.work("PjitFunction(step)", 10)
+        loop.sync()
+    path = loop.save(tmp_path)
+    replays = [prediction(path, f"--step={step}")["replayed_ps"] / US for step in range(1, 5)]
+    assert replays == exactly([2020, 6000, 2020, 2020])
+
+
 def test_host_code_that_happens_to_end_with_the_device_is_work(tmp_path):
     loop = Loop()
     for _ in loop.steps():
