@@ -29,25 +29,31 @@ bool StallsAgain(const Device& device, const Interval& op, TimeRange gap) {
   return false;
 }
 
-// Gives the gap before a stream's first launched op, if unrecorded work must have filled it.
-TimeRange HeldUp(const Activity& activity, const Interval& op, std::int64_t busy_until_ps) {
-  const HostTimeline& host = activity.host;
-  const TimeRange gap{std::max(busy_until_ps, op.launch_ps()), op.start_ps};
-  // A stream that is first used later than this has long had time to finish any earlier work.
-  const bool at_start = gap.start_ps - activity.events_range.start_ps < gap.duration_ps();
-  if (!at_start || gap.duration_ps() <= kLongestStartPs ||
-      gap.duration_ps() / kMostStagingPerCopy <= op.range().duration_ps())
-    return kNoTime;
-  // Only the host's first wait can be for earlier work. Without one, the launch itself was slow.
-  const Wait* wait = std::ranges::find_if(
-      host.waits, [](const Wait& each) { return each.range.duration_ps() > kLongestStartPs; });
-  const bool waited =
-      wait != host.waits.end() && gap.Clip(wait->range).duration_ps() > gap.duration_ps() / 2;
-  return waited ? gap : kNoTime;
+// Drops the gap that unrecorded work must have filled, and gives its length. Only the host's first
+// long wait can be for such work. Without a wait, it is the launch itself that was slow.
+std::int64_t DropUnrecorded(const Activity& activity, TimeRange wait, Device& device) {
+  std::int64_t busy_until_ps = -kFarthestPs;
+  for (const Interval& op : device.ops) {
+    const TimeRange gap{std::max(busy_until_ps, op.launch_ps()), op.start_ps};
+    if (gap.start_ps >= wait.end_ps) break;
+    busy_until_ps = std::max(busy_until_ps, op.end_ps);
+    // Later than this, the device has long had time to finish any earlier work.
+    const bool at_start = gap.start_ps - activity.events_range.start_ps < gap.duration_ps();
+    if (!at_start || !activity.sites[op.site].is_kernel || gap.duration_ps() <= kLongestStartPs ||
+        gap.Clip(wait).duration_ps() <= gap.duration_ps() / 2 ||
+        (activity.sites[op.site].kind == Kind::kCopy &&
+         gap.duration_ps() / kMostStagingPerCopy <= op.range().duration_ps()) ||
+        StallsAgain(device, op, gap))
+      continue;
+    device.dropped.push_back(gap);
+    device.dropped = Union(std::move(device.dropped));
+    device.earlier_work_end_ps = gap.end_ps;
+    return gap.duration_ps();
+  }
+  return 0;
 }
 
-// Gives the time that it dropped.
-std::int64_t FindOnDevice(const Activity& activity, Device& device) {
+void BackdateQueued(const Activity& activity, Device& device) {
   // By stream, how many ops it has run without a launch; nothing once it has run one with a launch.
   std::vector<std::optional<std::size_t>> queued;
   std::size_t streams_left = 0;
@@ -56,11 +62,7 @@ std::int64_t FindOnDevice(const Activity& activity, Device& device) {
     queued.resize(std::max<std::size_t>(queued.size(), site.stream + 1));
     streams_left += std::exchange(queued[site.stream], 0) ? 0 : 1;
   }
-  std::int64_t busy_until_ps = -kFarthestPs;
-  std::int64_t dropped_ps = 0;
   for (Interval* op = device.ops.begin(); op != device.ops.end() && streams_left > 0; ++op) {
-    const std::int64_t idle_from_ps =
-        std::exchange(busy_until_ps, std::max(busy_until_ps, op->end_ps));
     const std::uint32_t stream = activity.sites[op->site].stream;
     if (stream >= queued.size() || !queued[stream]) continue;
     if (!op->has_launch()) {
@@ -74,22 +76,21 @@ std::int64_t FindOnDevice(const Activity& activity, Device& device) {
       earlier->SetLaunch(activity.events_range.start_ps - kLongestStartPs);
       --count;
     }
-    const TimeRange gap = HeldUp(activity, *op, idle_from_ps);
-    if (gap == kNoTime || StallsAgain(device, *op, gap)) continue;
-    device.dropped.push_back(gap);
-    device.earlier_work_end_ps = gap.end_ps;
-    dropped_ps += gap.duration_ps();
   }
-  device.dropped = Union(std::move(device.dropped));
-  return dropped_ps;
 }
 
 }  // namespace
 
 void FindEarlierWork(Activity& activity) {
   std::int64_t longest_ps = 0;
-  for (Device& device : activity.devices)
-    longest_ps = std::max(longest_ps, FindOnDevice(activity, device));
+  const BigArray<Wait>& waits = activity.host.waits;
+  const Wait* first = std::ranges::find_if(
+      waits, [](const Wait& each) { return each.range.duration_ps() > kLongestStartPs; });
+  for (Device& device : activity.devices) {
+    if (first != waits.end())
+      longest_ps = std::max(longest_ps, DropUnrecorded(activity, first->range, device));
+    BackdateQueued(activity, device);
+  }
   if (longest_ps == 0) return;
   activity.findings.Warn(
       "earlier_work",

@@ -11,8 +11,6 @@ namespace {
 
 // Python takes up to this long to get from one operator to the next.
 constexpr std::int64_t kLongestDispatchGapPs = 100 * kPsPerUs;
-// An operator that calls nothing for longer is computing on the host.
-constexpr std::int64_t kLongestDispatchPs = kPsPerMs;
 
 Cause CauseOfRole(Role role) {
   switch (role) {
@@ -216,12 +214,16 @@ void HostStates::NoteCompile(Thread& thread, const Span& span, const Open& inner
 void HostStates::NoteWait(Thread& thread, const Span& span, const SpanType& type,
                           const Open& inner) {
   if (thread.pool) return;
-  const HostState& state = timeline_.states[inner.state];
+  const HostState state = timeline_.states[inner.state];
   thread.waits.Add(
       {span.range, state.awaits_device ? state.function : type.function, *type.awaits});
   // A compiled call that waits goes on to launch what it was called for.
-  if (state.cause == Cause::kSync && !inner.in_call && type.awaits != Awaited::kCollective)
-    thread.waits.NoteSync(inner.state);
+  if (state.cause != Cause::kSync || inner.in_call || type.awaits == Awaited::kCollective) return;
+  const auto [after, added] = states_.try_emplace({inner.state, -1, 0}, 0);
+  if (added)
+    after.value() =
+        Number({.cause = state.cause, .function = state.function, .outer = state.outer});
+  thread.waits.NoteSync(after->second);
 }
 
 bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType& type,
@@ -309,6 +311,10 @@ void HostStates::Enter(Thread& thread, const Span& span, const SpanType& type) {
     if (span.marks) Mark(thread, span, type, {});
     return;
   }
+  if (thread.pool && span.role == Role::kDispatch && !span.marks) {
+    slow_dispatches_.push_back(span.range);
+    return;
+  }
   const bool sealed = !thread.open.empty() && thread.open.back().sealed &&
                       span.range.start_ps < thread.open.back().range.end_ps;
   if (!sealed) Flush(thread, span.range.start_ps);
@@ -370,6 +376,21 @@ std::vector<HostStates::Thread*> HostStates::Drivers() {
   return threads;
 }
 
+// A sync is not what holds the devices up while the runtime has yet to dispatch what it waits for.
+BigArray<Stretch> HostStates::WaitsForRuntime() {
+  BigArray<Stretch> layer;
+  const Wait* wait = timeline_.waits.begin();
+  for (const TimeRange& slow : Union(std::move(slow_dispatches_))) {
+    const std::uint32_t state = Number({.cause = Cause::kDispatch, .awaits_device = true});
+    for (; wait != timeline_.waits.end() && wait->range.start_ps < slow.end_ps; ++wait) {
+      const std::int64_t from_ps = layer.empty() ? slow.start_ps : layer.back().range.end_ps;
+      Append(layer, {slow.Clip(wait->range).Clip({from_ps, slow.end_ps}), state});
+      if (wait->range.end_ps > slow.end_ps) break;
+    }
+  }
+  return layer;
+}
+
 // From the one that says most of why the devices wait.
 std::vector<BigArray<Stretch>> HostStates::Layers() {
   std::vector<BigArray<Stretch>> layers;
@@ -396,6 +417,8 @@ std::vector<BigArray<Stretch>> HostStates::Layers() {
     thread->spans.clear();
     timeline_.waits.Append(thread->waits.list());
   }
+  SortByRangeStart(timeline_.waits);
+  layers.push_back(WaitsForRuntime());
   // While autograd's thread works, the loop's own only waits in the code that called backward().
   std::vector<Thread*> order = drivers;
   const auto helps = [&](const Thread* each) { return each != drivers[0] && each->ops > 0; };
@@ -423,7 +446,6 @@ void HostStates::Finish() {
   for (const Compile& compile : timeline_.compiles) running_ps_ -= compile.range.duration_ps();
   SortByRangeStart(timeline_.worker_spans);
   SortByRangeStart(timeline_.markers);
-  SortByRangeStart(timeline_.waits);
   std::ranges::sort(timeline_.stream_waits_ps);
 }
 

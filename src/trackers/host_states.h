@@ -15,6 +15,10 @@
 
 namespace xplainer::trackers {
 
+// A launch takes less. An operator that calls nothing for longer is computing on the host, and a
+// runtime's thread that dispatches for longer is held up.
+inline constexpr std::int64_t kLongestDispatchPs = kPsPerMs;
+
 // The rule of what a host was doing. It flattens each thread's nested spans into stretches, and
 // then all threads into one HostTimeline.
 class HostStates {
@@ -100,12 +104,15 @@ class HostStates {
                                   const Open& inner);
   // Those that the devices wait for, the loop's own first.
   std::vector<Thread*> Drivers();
+  BigArray<Stretch> WaitsForRuntime();
   std::vector<BigArray<Stretch>> Layers();
 
   Activity& activity_;
   HostTimeline& timeline_;
   std::deque<Thread> threads_;
   Compiles compiles_;
+  // When a pool's threads were held up in dispatching.
+  std::vector<TimeRange> slow_dispatches_;
   HashMap<std::tuple<int, std::string_view, std::string_view, std::uint32_t>, std::uint32_t>
       numbers_;
   // By the place, the role and the label's address, which saves hashing any text.

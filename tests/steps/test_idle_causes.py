@@ -67,6 +67,7 @@ def test_loading_modules_is_a_warm_up(tmp_path, name, pid, tid):
 @pytest.mark.parametrize("kernel_first", [False, True])
 def test_a_blocking_copy_waits_for_work_that_the_trace_lacks(tmp_path, kernel_first):
     trace = Trace().step(0, 0, 60_000).kernel("flag", 10, 20, 5, stream=2)
+    trace.run("aten::zero_", 30, 40, 2)
     if kernel_first:
         trace.run("aten::add", 100, 49_990, 5)
     trace.op("aten::copy_", 200, 49_820)
@@ -133,6 +134,25 @@ def test_launches_that_the_runtime_makes_during_a_wait_are_dispatch(tmp_path):
         profile.host("cuLaunchKernel", 100 * turn, 5, thread="pjrt", correlation_id=turn)
         profile.gpu().kernel("add", 100 * turn + 10, 10, correlation_id=turn)
     assert idle(profile.save(tmp_path)) == {("dispatch", "dispatch"): 19 * 90}
+
+
+def test_a_wait_for_a_runtime_that_is_held_up_is_dispatch(tmp_path):
+    def body(profile, at):
+        profile.host("$api.py:9 block_until_ready", at + 320, 1670)
+        profile.host("BufferSequencingEvent::Execute", at + 330, 1600, thread="tf_pjrt_thread_pool")
+
+    times = idle(jax_loop(body).save(tmp_path))
+    assert times["dispatch", "dispatch"] >= 5 * 1520
+    assert times["sync", "block_until_ready"] == 5 * (60 + 300)
+
+
+def test_a_sync_has_the_next_call_even_if_no_event_marks_its_launch(tmp_path):
+    profile = Profile()
+    for at in range(0, 5000, 1000):
+        profile.host("PjitFunction(step)", at, 410)
+        profile.host("$api.py:9 block_until_ready", at + 410, 590)
+        profile.tpu().op("fusion", at + 400, 600)
+    assert idle(profile.save(tmp_path)) == {("sync", "block_until_ready"): 4 * 400}
 
 
 def test_wait_tensor_on_the_cpu_hides_no_collective(tmp_path):
