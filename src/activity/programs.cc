@@ -61,7 +61,7 @@ void Programs::Report(std::string_view host, Findings& findings) const {
   }
   if (damaged.empty()) return;
   findings.Warn(
-      "damaged_hlo",
+      FindingCode::kDamagedHlo,
       fmt::format("{}: the HLO of {} is damaged, so its ops lack scopes, shapes and sources", host,
                   Listed(damaged)));
 }

@@ -106,7 +106,8 @@ void JobFacts::Add(const JobFacts& other) {
 JobFacts FindFacts(const activity::Activity& activity, std::size_t steps) {
   JobFacts facts{.known = FactsOfFramework(activity.framework),
                  .compile = LongestCompile(activity)};
-  if (activity.findings.Has("command_buffers_off") || activity.findings.Has("no_end_markers"))
+  if (activity.findings.Has(FindingCode::kCommandBuffersOff) ||
+      activity.findings.Has(FindingCode::kNoEndMarkers))
     facts.known |= kDistortedLaunches;
   for (const activity::Device& device : activity.devices) {
     if (!device.has_ops() || device.auxiliary) continue;

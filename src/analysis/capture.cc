@@ -107,7 +107,7 @@ bool Capture::LacksDeviceData() const { return std::ranges::any_of(findings_.lis
 
 bool Capture::LacksStepData() const {
   return std::ranges::any_of(findings_.list(), [](const Finding& finding) {
-    return VoidsResult(finding) && finding.code != "lost_kernels";
+    return VoidsResult(finding) && !HasCode(finding, FindingCode::kLostKernels);
   });
 }
 
@@ -136,7 +136,7 @@ void Capture::NoteReading(const HostReading& reading, activity::Detail detail) {
 void Capture::CheckHostsTogether(std::string_view lister) {
   if (!hosts_with_devices_.empty() && !hosts_without_devices_.empty()) {
     findings_.Fail(
-        "no_device_data",
+        FindingCode::kNoDeviceData,
         fmt::format("{} recorded only host ops, unlike the other hosts",
                     Listed({hosts_without_devices_.begin(), hosts_without_devices_.end()})));
   }
@@ -298,7 +298,7 @@ void Capture::ScanEachHost(const std::function<void(const profile::Space&, profi
 std::optional<std::int64_t> CheckedSum(Sum sum, Findings& findings) {
   const std::optional<std::int64_t> value = Narrow(sum);
   if (!value)
-    findings.Warn("overflow",
+    findings.Warn(FindingCode::kOverflow,
                   "a sum passes 64 bits (106 days of picoseconds), and is shown as unknown");
   return value;
 }

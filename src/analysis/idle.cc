@@ -154,7 +154,7 @@ class IdleCollector {
                         &stage == &*slowest});
     }
     capture_.findings().Info(
-        "slowest_input_stage",
+        FindingCode::kSlowestInputStage,
         fmt::format(
             "{}: the slowest stage of tf.data is {}, which kept its consumer waiting for {}",
             activity.host_name, slowest->name, FormatPs(slowest->blocking_ps)));

@@ -259,7 +259,7 @@ Table RegionCollector::Finish() {
 }
 
 void KeepOpsTable(const Capture& capture, const Table& ops) {
-  if (capture.remembers() && !capture.findings().Has("overflow"))
+  if (capture.remembers() && !capture.findings().Has(FindingCode::kOverflow))
     capture.Keep("ops", std::make_shared<const Table>(ops));
 }
 

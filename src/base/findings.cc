@@ -5,16 +5,20 @@
 
 namespace xplainer {
 
-void Findings::Info(std::string code, std::string message) {
-  Add({std::move(code), Severity::kInfo, std::move(message)});
+void Findings::Info(FindingCode code, std::string message) {
+  Add(code, Severity::kInfo, std::move(message));
 }
 
-void Findings::Warn(std::string code, std::string message) {
-  Add({std::move(code), Severity::kWarning, std::move(message)});
+void Findings::Warn(FindingCode code, std::string message) {
+  Add(code, Severity::kWarning, std::move(message));
 }
 
-void Findings::Fail(std::string code, std::string message) {
-  Add({std::move(code), Severity::kError, std::move(message)});
+void Findings::Fail(FindingCode code, std::string message) {
+  Add(code, Severity::kError, std::move(message));
+}
+
+void Findings::Add(FindingCode code, Severity severity, std::string message) {
+  Add({std::string(NameOf(code)), severity, std::move(message)});
 }
 
 void Findings::Add(Finding finding) {
@@ -25,16 +29,18 @@ void Findings::Add(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) Add(finding);
 }
 
-bool Findings::Has(std::string_view code) const {
-  return std::ranges::find(list_, code, &Finding::code) != list_.end();
+bool Findings::Has(FindingCode code) const {
+  return std::ranges::find(list_, NameOf(code), &Finding::code) != list_.end();
 }
 
 bool Findings::HasErrors() const {
   return std::ranges::find(list_, Severity::kError, &Finding::severity) != list_.end();
 }
 
+bool HasCode(const Finding& finding, FindingCode code) { return finding.code == NameOf(code); }
+
 bool VoidsResult(const Finding& finding) {
-  return finding.severity == Severity::kError || finding.code == "unrecorded_devices";
+  return finding.severity == Severity::kError || HasCode(finding, FindingCode::kUnrecordedDevices);
 }
 
 std::string_view SeverityName(Severity severity) {

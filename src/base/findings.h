@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/finding_codes.h"
 #include "xplainer/finding.h"
 
 namespace xplainer {
@@ -11,19 +12,23 @@ namespace xplainer {
 // Collects findings in the order in which they are raised, each once.
 class Findings {
  public:
-  void Info(std::string code, std::string message);
-  void Warn(std::string code, std::string message);
-  void Fail(std::string code, std::string message);
+  void Info(FindingCode code, std::string message);
+  void Warn(FindingCode code, std::string message);
+  void Fail(FindingCode code, std::string message);
+  void Add(FindingCode code, Severity severity, std::string message);
+  // These pass on findings that were raised elsewhere, perhaps by another version.
   void Add(Finding finding);
   void Add(const std::vector<Finding>& findings);
 
-  bool Has(std::string_view code) const;
+  bool Has(FindingCode code) const;
   bool HasErrors() const;
   const std::vector<Finding>& list() const { return list_; }
 
  private:
   std::vector<Finding> list_;
 };
+
+bool HasCode(const Finding& finding, FindingCode code);
 
 // Whether it says that data is missing, so that no verdict or advice may rest on the result.
 bool VoidsResult(const Finding& finding);

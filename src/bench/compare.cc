@@ -173,7 +173,8 @@ class Comparison {
   std::vector<std::string> MissingData() const {
     std::vector<std::string> codes = stats::ErrorCodes(findings_);
     // A wrong value in the base alone is what the candidate may be there to fix.
-    if (!suites_[1]->has_values_out_of_bounds()) std::erase(codes, "out_of_bounds");
+    if (!suites_[1]->has_values_out_of_bounds())
+      std::erase(codes, NameOf(FindingCode::kOutOfBounds));
     return codes;
   }
 
@@ -193,9 +194,9 @@ class Comparison {
       }
     }
     if (!alone[0].empty())
-      findings_.Fail("missing_benchmarks", "only the base has " + Listed(alone[0]));
+      findings_.Fail(FindingCode::kMissingBenchmarks, "only the base has " + Listed(alone[0]));
     if (!alone[1].empty())
-      findings_.Info("new_benchmarks", "only the candidate has " + Listed(alone[1]));
+      findings_.Info(FindingCode::kNewBenchmarks, "only the candidate has " + Listed(alone[1]));
   }
 
   void MatchBenchmark(const Benchmark& benchmark, const Benchmark* other, std::size_t side,
@@ -258,12 +259,16 @@ class Comparison {
     for (Pair& pair : pairs_) {
       if (pair.has_ratio()) pair.judgement = *next++;
     }
-    if (!unlike[0].empty()) findings_.Info("mixed_units", "the sides have " + Listed(unlike[0]));
-    if (!unlike[1].empty()) findings_.Fail("mixed_units", "the sides have " + Listed(unlike[1]));
+    if (!unlike[0].empty())
+      findings_.Info(FindingCode::kMixedUnits, "the sides have " + Listed(unlike[0]));
+    if (!unlike[1].empty())
+      findings_.Fail(FindingCode::kMixedUnits, "the sides have " + Listed(unlike[1]));
     if (!unmeasured.empty())
-      findings_.Fail("zero_result", "only some results are zero for " + Listed(unmeasured));
+      findings_.Fail(FindingCode::kZeroResult,
+                     "only some results are zero for " + Listed(unmeasured));
     if (!no_ratio.empty()) {
-      findings_.Warn("no_ratio", "zero or negative values give no ratio for " + Listed(no_ratio));
+      findings_.Warn(FindingCode::kNoRatio,
+                     "zero or negative values give no ratio for " + Listed(no_ratio));
     }
   }
 
@@ -281,7 +286,7 @@ class Comparison {
     }
     if (leads_.empty()) {
       findings_.Fail(
-          "nothing_to_compare",
+          FindingCode::kNothingToCompare,
           pairs_.empty()
               ? "the sides have no result of the same name and metric"
               : "the sides share no usable metric of known direction; --lower-is-better and "
@@ -318,18 +323,18 @@ class Comparison {
       one_process |= pair->one_process && !pair->pooled;
     }
     if (!uneven.empty()) {
-      findings_.Warn("rate_not_promised",
+      findings_.Warn(FindingCode::kRateNotPromised,
                      "at most 5% of false alarms is promised only for equal numbers of repeats, "
                      "two or more a side, so not for " +
                          Listed(uneven, 3));
     }
     if (one_process) {
-      findings_.Info("one_process",
+      findings_.Info(FindingCode::kOneProcess,
                      "repeats within one process do not show the drift between runs, so false "
                      "alarms may pass 5%; give a folder of several runs a side");
     }
     if (pooled) {
-      findings_.Info("pooled_repeats",
+      findings_.Info(FindingCode::kPooledRepeats,
                      "repeats within one process are not independent, so each file counts as one");
     }
   }
@@ -351,7 +356,8 @@ class Comparison {
         risen.push_back(Label(pair));
     }
     if (!risen.empty())
-      findings_.Fail("failed_result", "the candidate has more failures: " + Listed(risen));
+      findings_.Fail(FindingCode::kFailedResult,
+                     "the candidate has more failures: " + Listed(risen));
   }
 
   void ReportOrigins() {
@@ -365,17 +371,18 @@ class Comparison {
         if (!origin.machine.hardware.empty()) hardware[side].insert(origin.machine.hardware);
       }
       if (commits.size() < 2) continue;
-      findings_.Warn("mixed_commits", fmt::format("the {} mixes the commits {}", kSideNames[side],
-                                                  Listed({commits.begin(), commits.end()})));
+      findings_.Warn(FindingCode::kMixedCommits,
+                     fmt::format("the {} mixes the commits {}", kSideNames[side],
+                                 Listed({commits.begin(), commits.end()})));
     }
     if (!devices[0].empty() && !devices[1].empty() && devices[0] != devices[1] &&
         *devices[1].begin() < *devices[0].rbegin()) {
-      findings_.Fail("missing_devices",
+      findings_.Fail(FindingCode::kMissingDevices,
                      fmt::format("the candidate has results from {}, and the base from {}",
                                  Counted(*devices[1].begin(), "device"), *devices[0].rbegin()));
     }
     if (hardware[0].empty() || hardware[1].empty() || hardware[0] == hardware[1]) return;
-    findings_.Warn("unlike_machines",
+    findings_.Warn(FindingCode::kUnlikeMachines,
                    fmt::format("the base ran on {}, and the candidate on {}",
                                Listed({hardware[0].begin(), hardware[0].end()}),
                                Listed({hardware[1].begin(), hardware[1].end()})));
@@ -442,7 +449,7 @@ class Comparison {
       }
     }
     if (table.rows() > 0) {
-      findings_.Info("wild_repeats",
+      findings_.Info(FindingCode::kWildRepeats,
                      fmt::format("{} far from the rest; they still count, and widen the intervals",
                                  Counted(table.rows(), "repeat")));
     }

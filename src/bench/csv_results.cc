@@ -224,7 +224,7 @@ class Notation {
     if (unsure_comma_.line != 0) decimal_ = ',';
     const MarkUse& unsure = decimal_ == ',' ? unsure_comma_ : unsure_point_;
     if (delimiter_ == ';' && unsure.line != 0) {
-      findings.Warn("assumed_decimals",
+      findings.Warn(FindingCode::kAssumedDecimals,
                     fmt::format("{}: line {}: {} was read as a decimal fraction, not as thousands",
                                 file_, unsure.line, unsure.text));
     }
@@ -331,7 +331,7 @@ bool ReadCsvResults(std::string_view text, const std::string& file, const EntryV
   if (!layout) {
     layout = WithoutHeader(text);
     if (!layout) return false;
-    findings.Info("no_header", "a table with no header was read as names and values");
+    findings.Info(FindingCode::kNoHeader, "a table with no header was read as names and values");
   }
   Notation notation(file, layout->delimiter);
   std::vector<Layout> tables = SplitTables(std::move(*layout));

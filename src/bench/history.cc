@@ -117,8 +117,9 @@ void Stamp(pb::TestResults& run, const Addition& addition, Findings& findings) {
   if (const std::string own = CommitOf(run); !own.empty() && own != addition.commit &&
                                              !Abbreviates(addition.commit, own) &&
                                              !Abbreviates(own, addition.commit)) {
-    findings.Warn("other_commit", fmt::format("results that name the commit {} were filed under {}",
-                                              own, addition.commit));
+    findings.Warn(
+        FindingCode::kOtherCommit,
+        fmt::format("results that name the commit {} were filed under {}", own, addition.commit));
   }
   run.mutable_commit_id()->set_hash(ValidUtf8(addition.commit));
   if (addition.machine) {
@@ -156,14 +157,15 @@ std::vector<pb::TestResults> NewResults(const std::vector<Input>& inputs, const 
   for (const Input& input : WithRanksJoined(inputs, stop)) ReadResults(input, sink, findings, stop);
   // A history must not hold a part of a commit's results as if it were all.
   for (const Finding& finding : findings.list()) {
-    if (finding.code == kSkippedFiles && finding.severity == Severity::kError)
+    if (HasCode(finding, FindingCode::kSkippedFiles) && finding.severity == Severity::kError)
       throw InputError(finding.message + ". Nothing was added");
   }
   if (!runs[0].has_entries()) runs.erase(runs.begin());
   if (!repeated.empty()) {
-    findings.Info("already_filed", fmt::format("the commit has the results of {} already, and "
-                                               "they count once",
-                                               Listed(repeated)));
+    findings.Info(FindingCode::kAlreadyFiled,
+                  fmt::format("the commit has the results of {} already, and "
+                              "they count once",
+                              Listed(repeated)));
   }
   if (!empty.empty() || (runs.empty() && repeated.empty())) {
     throw InputError(fmt::format("{}: there are no results in it to add",
@@ -306,11 +308,11 @@ bool ReadCommit(const Input& history, const std::string& commit, const Suite& ca
   if (steps_back) {
     chosen = commits[commits.size() - 2];
     findings.Info(
-        "base_commit",
+        FindingCode::kBaseCommit,
         fmt::format("the base is the commit {}, since {} holds the candidate's own results", chosen,
                     commits.back()));
   } else if (chosen != commit) {
-    findings.Info("base_commit", "the base is the commit " + chosen);
+    findings.Info(FindingCode::kBaseCommit, "the base is the commit " + chosen);
   }
 
   const Machine wanted = candidate.origins().empty() ? Machine() : candidate.origins()[0].machine;
@@ -330,9 +332,9 @@ bool ReadCommit(const Input& history, const std::string& commit, const Suite& ca
   }
   const std::string listed = Listed({machines.begin(), machines.end()});
   if (machines.size() > 1) {
-    findings.Warn("mixed_machines", "the base mixes results from " + listed);
+    findings.Warn(FindingCode::kMixedMachines, "the base mixes results from " + listed);
   } else if (unlike > 0) {
-    findings.Info("base_machine",
+    findings.Info(FindingCode::kBaseMachine,
                   "the base is the commit's results from the machine most like "
                   "the candidate's: " +
                       (listed.empty() ? "unnamed" : listed));

@@ -186,8 +186,9 @@ class JsonReader {
   JsonForm Finish() {
     rows_.Finish();
     if (!unknown_.empty()) {
-      findings_.Warn("unknown_fields", fmt::format("{}: skipped the unknown fields {}", file_,
-                                                   Listed({unknown_.begin(), unknown_.end()})));
+      findings_.Warn(FindingCode::kUnknownFields,
+                     fmt::format("{}: skipped the unknown fields {}", file_,
+                                 Listed({unknown_.begin(), unknown_.end()})));
     }
     if (!rows_.harness().empty()) header_.set_name(std::string(rows_.harness()));
     if (facts_.contains("context.date")) header_.set_name(std::string(kGoogleBenchmark));

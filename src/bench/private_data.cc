@@ -121,7 +121,7 @@ void DropPrivateData(pb::TestResults& results, Findings& findings) {
   for (int i = 0; i < results.entries().entry_size(); ++i)
     CleanEntry(*results.mutable_entries()->mutable_entry(i));
   if (results.ByteSizeLong() == size) return;
-  findings.Info("environment_dropped",
+  findings.Info(FindingCode::kEnvironmentDropped,
                 "arguments, environment variables, serial numbers and GPU UUIDs may be private, "
                 "so the saved results have at most a digest of them");
 }

@@ -40,7 +40,7 @@ void ReadProfileResults(const Input& profile, ResultSink& sink, Findings& findin
     periods_ps.push_back(outlier.ps);
     budget_ps["uncounted steps"] += outlier.ps;
     findings.Warn(
-        "uncounted_outlier",
+        FindingCode::kUncountedOutlier,
         fmt::format("{}: {} is not whole, but an outlier already, so it counts in the mean",
                     profile.path, outlier.name));
   }

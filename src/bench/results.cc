@@ -98,7 +98,8 @@ void ReadAnyForm(const Source& source, const EntryVisitor& visit, pb::TestResult
     if (text.starts_with("entry {") || Contains(text, "\nentry {")) {
       const std::string printed = PrintedEntries(text);
       if (Words(printed).size() != Words(text).size()) {
-        findings.Info("skipped_text", fmt::format("{}: text between entries was skipped", file));
+        findings.Info(FindingCode::kSkippedText,
+                      fmt::format("{}: text between entries was skipped", file));
       }
       return message::Parse(printed, file, *results.mutable_entries(), findings,
                             message::UnknownNames::kSkip);
@@ -198,19 +199,19 @@ class FolderReader {
                                     unread_.empty() ? "" : " in a known format"));
     }
     if (!unread_.empty()) {
-      findings_.Fail(std::string(kSkippedFiles),
+      findings_.Fail(FindingCode::kSkippedFiles,
                      fmt::format("these look like results, but could not be read: {}; write them "
                                  "in a known format, or move them out of the folder",
                                  Listed(unread_)));
     }
     if (!empty_.empty()) {
-      findings_.Fail(std::string(kSkippedFiles),
+      findings_.Fail(FindingCode::kSkippedFiles,
                      fmt::format("these hold no results: {}; run them again, or move them out of "
                                  "the folder",
                                  Listed(empty_)));
     }
     if (!foreign_.empty()) {
-      findings_.Warn(std::string(kSkippedFiles), "not benchmark results: " + Listed(foreign_));
+      findings_.Warn(FindingCode::kSkippedFiles, "not benchmark results: " + Listed(foreign_));
     }
   }
 
@@ -236,7 +237,7 @@ class FolderReader {
       return false;
     }
     if (profiles.size() > 1) {
-      findings_.Info("profile_repeats",
+      findings_.Info(FindingCode::kProfileRepeats,
                      fmt::format("{}: each of its {} folders of profiles is a repeat", folder_.path,
                                  profiles.size()));
     }

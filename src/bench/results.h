@@ -22,9 +22,6 @@ class ResultSink {
   virtual void EndFile(const std::string& file, const pb::TestResults& header) = 0;
 };
 
-// The code of a warning, or of an error if the files look like results.
-inline constexpr std::string_view kSkippedFiles = "skipped_files";
-
 // Reads a file of any format, or all in a folder and below it in the order of their names. A
 // profile counts as one result. Throws InputError.
 void ReadResults(const Input& input, ResultSink& sink, Findings& findings,

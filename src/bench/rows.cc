@@ -441,23 +441,23 @@ std::string_view RowReader::harness() const {
 void RowReader::Finish() {
   for (const std::string& column : sweep_.Finish()) ignored_.erase(column);
   if (assumed_seconds_) {
-    findings_.Info("assumed_seconds",
+    findings_.Info(FindingCode::kAssumedSeconds,
                    "values with no unit or metric were read as wall times in seconds; a `unit` or "
                    "a `metric` column says otherwise");
   }
   if (!units_from_names_.empty()) {
     findings_.Info(
-        "assumed_unit",
+        FindingCode::kAssumedUnit,
         fmt::format("the unit of {} was taken from the name; a `unit` column says otherwise",
                     Listed({units_from_names_.begin(), units_from_names_.end()})));
   }
   if (!ignored_.empty()) {
-    findings_.Info("ignored_columns",
+    findings_.Info(FindingCode::kIgnoredColumns,
                    fmt::format("rows of one name are repeats, and these columns were not used: {}",
                                Listed({ignored_.begin(), ignored_.end()}, 8)));
   }
   if (means_only_ > 0) {
-    findings_.Warn("aggregates_only",
+    findings_.Warn(FindingCode::kAggregatesOnly,
                    fmt::format("{}: for {} it has no repeats, so their mean counts as one; run "
                                "without --benchmark_report_aggregates_only",
                                file_, Counted(means_only_, "benchmark")));

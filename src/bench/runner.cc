@@ -178,7 +178,7 @@ Report RunBenchmarks(const RunPlan& plan, const Selection& selection, const stat
     suites[0].Finish("", findings);
     report = {{BenchmarksTable(suites[0])}, findings.list()};
   }
-  if (report.outcome == Outcome::kFine && findings.Has("failed_result")) {
+  if (report.outcome == Outcome::kFine && findings.Has(FindingCode::kFailedResult)) {
     report.outcome = Outcome::kFailed;
   }
   return report;

@@ -117,10 +117,12 @@ class DescribedSuite : public Suite {
     Table extras("extras", {column::Text("name"), column::Text("key"), column::Text("value")});
     for (const auto& [name, key, value] : extras_) extras.AddRow({name, key, value});
     if (hidden_ > 0) {
-      findings.Info("environment_hidden", fmt::format("--env shows {}, which may hold secrets",
-                                                      Counted(hidden_, "environment variable")));
+      findings.Info(FindingCode::kEnvironmentHidden,
+                    fmt::format("--env shows {}, which may hold secrets",
+                                Counted(hidden_, "environment variable")));
     }
-    if (benchmarks().empty()) findings.Warn("no_benchmarks", "there are no results to show");
+    if (benchmarks().empty())
+      findings.Warn(FindingCode::kNoBenchmarks, "there are no results to show");
     return {{BenchmarksTable(*this), std::move(extras), context_}, findings.list()};
   }
 

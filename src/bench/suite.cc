@@ -60,12 +60,13 @@ void ReportOddNames(const std::deque<Benchmark>& benchmarks, Findings& findings)
     if (first->second != name)
       alike.push_back(fmt::format("{} from {}", benchmark.name, first->second));
   }
-  if (!alike.empty()) findings.Warn("odd_names", "only letter case tells " + Listed(alike));
+  if (!alike.empty())
+    findings.Warn(FindingCode::kOddNames, "only letter case tells " + Listed(alike));
   if (benchmarks.size() < 2) return;
   const std::string& last = benchmarks.back().name;
   if (std::ranges::count(Words("total sum average mean"), Lower(last)) > 0) {
     findings.Warn(
-        "odd_names",
+        FindingCode::kOddNames,
         fmt::format("'{}' counts as a benchmark; remove it if it sums up the rest", last));
   }
 }
@@ -305,25 +306,27 @@ void Suite::Finish(std::string_view side, Findings& findings) {
   has_values_out_of_bounds_ = !complaints.out_of_bounds.empty();
   ReportOddNames(benchmarks_, findings);
 
-  const auto complain = [&](const char* code, const char* what, const auto& items) {
+  const auto complain = [&](FindingCode code, const char* what, const auto& items) {
     if (!items.empty()) findings.Fail(code, fmt::format("{}{}: {}", side, what, Listed(items)));
   };
-  complain("failed_result", "these failed or were skipped", complaints.failed);
-  complain("not_a_number", "left out results that are not finite numbers", complaints.not_finite);
-  complain("zero_result", "left out results that are zero, negative or unset", complaints.zero);
-  complain("mixed_units", "left out results in unlike units", complaints.mixed_units);
-  complain("out_of_bounds", "values outside their bounds", complaints.out_of_bounds);
-  const auto note = [&](const char* code, const char* what, const auto& items) {
+  complain(FindingCode::kFailedResult, "these failed or were skipped", complaints.failed);
+  complain(FindingCode::kNotANumber, "left out results that are not finite numbers",
+           complaints.not_finite);
+  complain(FindingCode::kZeroResult, "left out results that are zero, negative or unset",
+           complaints.zero);
+  complain(FindingCode::kMixedUnits, "left out results in unlike units", complaints.mixed_units);
+  complain(FindingCode::kOutOfBounds, "values outside their bounds", complaints.out_of_bounds);
+  const auto note = [&](FindingCode code, const char* what, const auto& items) {
     if (!items.empty()) findings.Info(code, fmt::format("{}{}: {}", side, what, Listed(items)));
   };
-  note("skipped_result", "these were skipped", complaints.skipped);
-  note("not_a_number", "left out values that are not finite, of metrics that do not gate",
+  note(FindingCode::kSkippedResult, "these were skipped", complaints.skipped);
+  note(FindingCode::kNotANumber, "left out values that are not finite, of metrics that do not gate",
        complaints.other_not_finite);
-  note("mixed_units", "left out metrics in unlike units, which do not gate",
+  note(FindingCode::kMixedUnits, "left out metrics in unlike units, which do not gate",
        complaints.other_mixed_units);
   has_failures_ = !complaints.failed.empty();
   if (!complaints.guessed.empty()) {
-    findings.Info("assumed_direction",
+    findings.Info(FindingCode::kAssumedDirection,
                   fmt::format("judging by name and unit, it is better to have {}; "
                               "--higher-is-better and --lower-is-better say otherwise",
                               Listed({complaints.guessed.begin(), complaints.guessed.end()})));
@@ -350,7 +353,7 @@ void Suite::CheckDirections(std::initializer_list<const Suite*> suites, Findings
         std::ranges::none_of(suites, &Suite::has_failures_)) {
       throw UsageError(message);
     }
-    findings.Warn("unknown_metric", message);
+    findings.Warn(FindingCode::kUnknownMetric, message);
   }
 }
 

@@ -43,7 +43,7 @@ std::vector<std::string> MachineLabels(const std::vector<Origin>& origins, Findi
     const bool passing = fleet.hosts >= 2 * stats::kShortestLevel && fleet.visits < 2 * fleet.hosts;
     labels.push_back(passing ? origin.machine.hardware : origin.machine.Label());
     if (passing) {
-      findings.Info("hosts_merged",
+      findings.Info(FindingCode::kHostsMerged,
                     "host names hardly repeat, so hosts with the same hardware count as one "
                     "machine; `bench add --machine` names them");
     }
@@ -66,7 +66,8 @@ Timeline TimelineOf(const std::vector<Origin>& origins, Findings& findings) {
     timeline.commit_of[i] = place->second;
   }
   if (!nameless.empty()) {
-    findings.Warn("no_commit", "left out files that name no commit: " + Listed(nameless));
+    findings.Warn(FindingCode::kNoCommit,
+                  "left out files that name no commit: " + Listed(nameless));
   }
   return timeline;
 }
@@ -166,7 +167,7 @@ void ReportLoneJumps(const std::vector<Trend>& trends, const Timeline& timeline,
     }
   }
   if (jumps.empty()) return;
-  findings.Info("latest_stands_out",
+  findings.Info(FindingCode::kLatestStandsOut,
                 fmt::format("at the latest commit, {} jumped; more commits will tell if it lasts",
                             Listed(jumps)));
 }
@@ -205,12 +206,13 @@ Report FindChanges(const Input& history, const Selection& selection, double thre
   });
 
   if (!no_ratio.empty()) {
-    findings.Warn("no_ratio", "left out the zero or negative values of " + Listed(no_ratio));
+    findings.Warn(FindingCode::kNoRatio,
+                  "left out the zero or negative values of " + Listed(no_ratio));
   }
   if (std::ranges::all_of(trends, [](const Trend& trend) {
         return trend.commits.size() < 2 * stats::kShortestLevel;
       })) {
-    findings.Warn("short_history",
+    findings.Warn(FindingCode::kShortHistory,
                   "a change needs two commits before it and two from it on, on one machine; "
                   "`bench compare --base-commit` compares with one commit");
   }

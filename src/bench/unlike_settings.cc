@@ -50,12 +50,12 @@ class SettingsComparison {
 
   void Report(Findings& findings) const {
     if (!workload_.empty()) {
-      findings.Fail("unlike_workloads",
+      findings.Fail(FindingCode::kUnlikeWorkloads,
                     fmt::format("the sides did not do the same work: {}; run both with the same",
                                 Listed({workload_.begin(), workload_.end()})));
     }
     if (!others_.empty()) {
-      findings.Info("changed_settings",
+      findings.Info(FindingCode::kChangedSettings,
                     "the sides differ in " + Listed({others_.begin(), others_.end()}, 8));
     }
   }

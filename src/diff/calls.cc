@@ -112,7 +112,7 @@ class CallRecorder {
     record_.settings["devices"].insert(std::to_string(devices_));
     NoteFindings(findings, record_);
     if (callees_.empty()) {
-      record_.findings.Fail("missing_calls",
+      record_.findings.Fail(FindingCode::kMissingCalls,
                             "--calls matches no function or scope; `xplainer ops --by module` and "
                             "`--by scope` list them");
     }

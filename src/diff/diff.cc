@@ -54,7 +54,7 @@ void ReportRunCounts(const BySide<std::vector<RunRecord>>& runs, Findings& findi
   const std::size_t candidate = runs[kCandidate].size();
   if (base == candidate && base > 1) return;
   findings.Warn(
-      "rate_not_promised",
+      FindingCode::kRateNotPromised,
       base == candidate
           ? "with one run a side, drift between runs is unseen, so false alarms may pass "
             "5%; give several with --base A B C --candidate D E F"
@@ -75,13 +75,13 @@ void ReportLostHosts(const BySide<std::vector<RunRecord>>& runs, Findings& findi
     for (const RunRecord& run : runs[side]) {
       if (run.hosts.size() < hosts) {
         findings.Fail(
-            "missing_hosts",
+            FindingCode::kMissingHosts,
             fmt::format("{}: it has {}, and another run has {}; give the missing files, "
                         "or choose the same hosts with --host",
                         RunLabel(runs, side, run), Counted(run.hosts.size(), "host"), hosts));
       } else if (run.devices < devices) {
         findings.Fail(
-            "missing_devices",
+            FindingCode::kMissingDevices,
             fmt::format("{}: it has {} at work, and another run has {}; if that is meant, "
                         "choose the same ones with --device",
                         RunLabel(runs, side, run), Counted(run.devices, "device"), devices));
@@ -104,12 +104,12 @@ bool CheckComparable(const BySide<std::vector<RunRecord>>& runs, const Question&
     }
   }
   if (markers.size() > 1) {
-    findings.Fail("unlike_steps",
+    findings.Fail(FindingCode::kUnlikeSteps,
                   fmt::format("the runs' steps are not the same thing: {}; give one --step-marker "
                               "for all, or compare each program with --calls",
                               Listed({markers.begin(), markers.end()})));
   }
-  return markers.size() <= 1 && !findings.Has(profile::kEmptyRun);
+  return markers.size() <= 1 && !findings.Has(FindingCode::kEmptyRun);
 }
 
 Table DifferencesTable(const BySide<std::vector<RunRecord>>& runs, Findings& findings) {
@@ -135,7 +135,7 @@ Table DifferencesTable(const BySide<std::vector<RunRecord>>& runs, Findings& fin
     if (name != "runs" && name != "counted_steps" && name != "host_names") weighty.push_back(name);
   }
   if (!weighty.empty()) {
-    findings.Warn("unlike_runs",
+    findings.Warn(FindingCode::kUnlikeRuns,
                   fmt::format("the sides differ in {}, which may be part of the change",
                               Listed(weighty, weighty.size())));
   }
@@ -185,7 +185,7 @@ class Differ {
     // A peak or a count of compiles needs no steps, and the other totals are unknown without them.
     const bool trusted =
         comparable && std::ranges::all_of(evidence.missing, [](const std::string& code) {
-          return code == "missing_steps";
+          return code == NameOf(FindingCode::kMissingSteps);
         });
     ComparedTotals totals = CompareTotals(runs_, question_.allowances, trusted, findings_);
     Report report{.outcome = stats::Worse(decision.outcome, totals.outcome)};
@@ -206,21 +206,23 @@ class Differ {
       alone[pairing.sides[kBase].empty() ? kCandidate : kBase].push_back(pairing.Label());
     }
     if (!alone[kBase].empty())
-      findings_.Fail("missing_calls", "only the base calls " + Listed(alone[kBase]));
+      findings_.Fail(FindingCode::kMissingCalls, "only the base calls " + Listed(alone[kBase]));
     if (!alone[kCandidate].empty()) {
-      findings_.Info("new_calls", "only the candidate calls " + Listed(alone[kCandidate]));
+      findings_.Info(FindingCode::kNewCalls,
+                     "only the candidate calls " + Listed(alone[kCandidate]));
     }
   }
 
   void WeighUncounted(const Pairing& pairing, std::size_t row, stats::Evidence& evidence) {
-    constexpr const char* kCode = "uncounted_outlier";
+    constexpr FindingCode kCode = FindingCode::kUncountedOutlier;
     stats::Judgement& judgement = evidence.rows[row];
     const std::optional<HiddenSlowdown> hidden = FindHiddenSlowdown(pairing, judgement.threshold);
     if (!hidden || judgement.verdict == stats::Verdict::kSlower) return;
     findings_.Warn(kCode, fmt::format("candidate: {}; with it the change would be {}. A longer "
                                       "capture would show whether it recurs",
                                       hidden->evidence, FormatChange(hidden->change)));
-    if (std::ranges::count(evidence.missing, kCode) == 0) evidence.missing.emplace_back(kCode);
+    if (std::ranges::count(evidence.missing, NameOf(kCode)) == 0)
+      evidence.missing.emplace_back(NameOf(kCode));
     if (judgement.verdict == stats::Verdict::kUnchanged ||
         !stats::Exceeds(-hidden->change, judgement.threshold))
       judgement.verdict = stats::Verdict::kCannotTell;
@@ -233,7 +235,7 @@ class Differ {
       const std::optional<stats::Shift> shift = stats::LargestShift(timing->periods_ps);
       if (!shift) continue;
       findings_.Warn(
-          "step_time_shift",
+          FindingCode::kStepTimeShift,
           fmt::format("{}: the time shifts by {} at {} {}{}", RunLabel(runs_, side, *run),
                       FormatChange(shift->change),
                       question_.calls ? pairing.Label() + "'s call" : "step",
@@ -304,7 +306,7 @@ class Differ {
                     TextOrNull(cause.scope), TextOrNull(cause.source), TextOrNull(call)});
     };
     if (only_ops_) {
-      findings_.Warn("ops_compared",
+      findings_.Warn(FindingCode::kOpsCompared,
                      "a side has no steps, so the causes are each op's time for a call, over the "
                      "whole captures; they leave out idle time, and do not sum to a step");
       ForEachOpTime(runs_, add);

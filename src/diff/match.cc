@@ -98,7 +98,7 @@ std::vector<std::size_t> GroupOps(const std::vector<UnitTimes>& units, Findings&
     }
   }
   if (by_name) {
-    findings.Info("matched_by_name",
+    findings.Info(FindingCode::kMatchedByName,
                   "some ops have no HLO and differ only by number, so they were matched by name; "
                   "after a recompilation a name may mean another op");
   }

@@ -22,7 +22,7 @@ void PairLeftovers(std::vector<Pairing>& variants, Findings& findings) {
   if (alone[kBase].empty() || alone[kBase].size() != alone[kCandidate].size()) return;
   if (variants.size() > 2) {
     findings.Warn(
-        "matched_by_speed",
+        FindingCode::kMatchedBySpeed,
         fmt::format("{} was compiled for other shapes, so its programs were paired in the "
                     "order of their times",
                     variants.front().name));
@@ -83,7 +83,7 @@ std::vector<Pairing> PairCalls(const BySide<std::vector<RunRecord>>& runs, Findi
       for (const Timing& timing : run.timings) {
         const int repeat = earlier[{timing.name, timing.traits}]++;
         if (repeat > 0) {
-          findings.Warn("matched_by_order",
+          findings.Warn(FindingCode::kMatchedByOrder,
                         fmt::format("no shape tells the programs of {} apart, so they were paired "
                                     "in the order of their first calls",
                                     timing.name));

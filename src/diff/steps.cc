@@ -31,7 +31,8 @@ void ReportMissingSteps(BigVector<analysis::JobStep> steps, Findings& findings) 
       places.push_back(fmt::format("before step {}", step->number));
     }
   }
-  if (!places.empty()) findings.Fail("missing_steps", "the capture has a hole " + Listed(places));
+  if (!places.empty())
+    findings.Fail(FindingCode::kMissingSteps, "the capture has a hole " + Listed(places));
 }
 
 std::vector<UncountedOutlier> UncountedOutliersOf(const analysis::JobSteps& job) {
@@ -114,8 +115,8 @@ RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
   record.settings["counted_steps"].insert(std::to_string(timing.periods_ps.size()));
   NoteFindings(capture.findings(), record);
   ReportMissingSteps(std::move(job.steps), record.findings);
-  if (timing.periods_ps.empty() || record.findings.Has("no_steps")) {
-    record.findings.Fail("missing_steps",
+  if (timing.periods_ps.empty() || record.findings.Has(FindingCode::kNoSteps)) {
+    record.findings.Fail(FindingCode::kMissingSteps,
                          "a host has no whole step; --calls compares calls instead");
   }
   if (!timing.periods_ps.empty()) record.timings.push_back(std::move(timing));

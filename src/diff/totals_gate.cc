@@ -91,7 +91,7 @@ Outcome OutcomeOf(double change, double allowance, const BySide<std::string>& ga
 void ReportGaps(std::string_view name, const BySide<std::string>& gaps, Findings& findings) {
   const auto report = [&](std::string_view whose, const std::string& gap) {
     if (gap.empty()) return;
-    findings.Warn("incomplete_total",
+    findings.Warn(FindingCode::kIncompleteTotal,
                   fmt::format("{}: {} lacks {}, so its true change is unknown", whose, name, gap));
   };
   if (gaps[kBase] == gaps[kCandidate]) return report("both sides", gaps[kBase]);

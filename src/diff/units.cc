@@ -139,7 +139,7 @@ void UnitTable::Tally(const activity::Device& device, std::span<const TimeRange>
 
 void NoteFindings(const Findings& findings, RunRecord& record) {
   for (Finding finding : findings.list()) {
-    if (finding.code == profile::kStaleRanks || finding.code == profile::kDoubtfulRanks)
+    if (HasCode(finding, FindingCode::kStaleRanks) || HasCode(finding, FindingCode::kDoubtfulRanks))
       finding.severity = Severity::kError;
     record.findings.Add(std::move(finding));
   }

@@ -107,7 +107,7 @@ std::int64_t WritePgle(analysis::Capture& capture, bool as_text, Output& output)
   }
   if (!ambiguous.empty()) {
     capture.findings().Warn(
-        "ambiguous_costs",
+        FindingCode::kAmbiguousCosts,
         fmt::format("modules without a fingerprint share the names {}; each has the cost from the "
                     "module in which it took longest",
                     Listed(ambiguous)));

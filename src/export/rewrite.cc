@@ -265,7 +265,7 @@ class Rewriter {
     }
     AddMessages(space, host);
     if (windows_[host].threads != windows_[host].work) {
-      capture_.findings().Info("kept_launches",
+      capture_.findings().Info(FindingCode::kKeptLaunches,
                                "the devices lag behind the host, so host threads are kept from "
                                "where the first chosen step was launched");
     }

@@ -167,7 +167,7 @@ Stacks StacksOfEvents(analysis::Capture& capture) {
   }
   if (stacker.too_deep > 0) {
     capture.findings().Warn(
-        "deep_stacks",
+        FindingCode::kDeepStacks,
         fmt::format("stacks are cut at a depth of {}, where {} lie side by side",
                     EventStacker::kDeepest,
                     Counted(static_cast<std::size_t>(stacker.too_deep), "deeper event")));

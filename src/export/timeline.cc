@@ -281,13 +281,14 @@ std::int64_t WriteTimeline(analysis::Capture& capture, TraceFormat& format, Outp
   const std::int64_t shift_ps = (kPsPerNs - 1 - earliest_ps) / kPsPerNs * kPsPerNs;
   if (shift_ps > 0) {
     capture.findings().Info(
-        "shifted_times", fmt::format("an event precedes the capture's start and traces cannot hold "
-                                     "negative times, so all times are {} later",
-                                     FormatPs(shift_ps)));
+        FindingCode::kShiftedTimes,
+        fmt::format("an event precedes the capture's start and traces cannot hold "
+                    "negative times, so all times are {} later",
+                    FormatPs(shift_ps)));
   }
   if (aggregated > 0) {
     capture.findings().Warn(
-        "aggregated_left_out",
+        FindingCode::kAggregatedLeftOut,
         fmt::format("the trace lacks {}, for want of a position; `xplainer events` has the totals",
                     Counted(static_cast<std::size_t>(aggregated), "aggregated event")));
   }

@@ -155,7 +155,8 @@ Report Fleet::Finish() {
   if (hosts_.empty() && unreadable_.empty())
     throw UsageError("--host chooses no host of these files; leave it out to see their names");
   if (hosts_.empty()) throw InputError(unreadable_.front());
-  for (std::string& message : unreadable_) findings_.Fail("unreadable_file", std::move(message));
+  for (std::string& message : unreadable_)
+    findings_.Fail(FindingCode::kUnreadableFile, std::move(message));
   // Thousands of files would raise thousands of findings, so each code is told once.
   for (const auto& [code, raised] : raised_) {
     const std::string others = fmt::format(" (and {}; table file_findings has all)",

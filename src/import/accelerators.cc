@@ -140,7 +140,7 @@ Behaviour BehaviourOf(const Trace& trace) {
 }
 
 void ReportNoWork(const std::string& cause_and_remedy, Trace& trace) {
-  trace.findings.Fail("no_device_data",
+  trace.findings.Fail(FindingCode::kNoDeviceData,
                       cause_and_remedy + "; --device CPU shows the host's own ops");
 }
 
@@ -171,7 +171,7 @@ void ReportUnwatchedGpu(bool computes, Trace& trace) {
       ElementsOf(trace.Header("deviceProperties")).empty())
     return;
   const std::string remedy((HasIntelGpu(trace) ? kIntelGpu : kCudaGpu).remedy);
-  trace.findings.Warn("gpu_not_traced",
+  trace.findings.Warn(FindingCode::kGpuNotTraced,
                       "the machine has a GPU, but only the CPU was traced; if ops ran on the GPU, "
                       "their times here are those of their launches, so " +
                           remedy);
@@ -189,7 +189,7 @@ void ReportUnreadWork(bool has_launches, Trace& trace) {
     for (const Accelerator& each : kAccelerators) {
       if (!MatchesAny(category, each.categories)) continue;
       trace.findings.Fail(
-          "unsupported_device",
+          FindingCode::kUnsupportedDevice,
           fmt::format("the job ran on {}, whose events of category {} xplainer does not "
                       "understand, so work may be missing; {}",
                       each.name, TextOf(type.Arg("cat")), each.remedy));
@@ -226,7 +226,7 @@ void ReportUnreadAccelerator(Trace& trace) {
   ReportUnwatchedGpu(
       !behaviour.waits_for_device && (behaviour.computes || Signs::Any(signs.texts, kCpuSigns)),
       trace);
-  if (behaviour.waits_for_device && !trace.findings.Has("no_device_data")) {
+  if (behaviour.waits_for_device && !trace.findings.Has(FindingCode::kNoDeviceData)) {
     ReportNoWork(
         "the host waits in .item() for an accelerator that was not traced, such as Apple's GPU "
         "(MPS); add its activity to torch.profiler's if it has one, or use its maker's tools",
@@ -244,7 +244,7 @@ void ReportPlainTrace(Trace& trace) {
   } else if (const Accelerator* accelerator = Signs(trace).Find()) {
     message = WhyUnread(*accelerator);
   }
-  trace.findings.Fail("no_device_data", message);
+  trace.findings.Fail(FindingCode::kNoDeviceData, message);
 }
 
 }  // namespace xplainer::imports

@@ -48,23 +48,23 @@ void ReportLacks(Dialect dialect, Trace& trace) {
   for (const TraceLine& line : trace.lines) events += line.spans.size();
   if (dialect == Dialect::kXSpace) {
     trace.findings.Warn(
-        "derived_trace",
+        FindingCode::kDerivedTrace,
         "this trace was made from an XSpace, and lacks its HLO, links between "
         "events and wall clock, so scopes, costs and launches are missing; give the "
         ".xplane.pb file if you have it");
     if (events <= kMostExported && events > kMostExported - 1000) {
       trace.findings.Fail(
-          "dropped_events",
+          FindingCode::kDroppedEvents,
           "the trace was cut at a million events when it was written, so totals are "
           "too low; give the .xplane.pb file");
     }
   } else if (dialect == Dialect::kTensorFlow1) {
-    trace.findings.Info("tensorflow_timeline",
+    trace.findings.Info(FindingCode::kTensorflowTimeline,
                         "a TensorFlow 1 timeline has ops and kernels, but no steps, launches or "
                         "costs; its tensors and flows were left out");
   } else {
     ReportPlainTrace(trace);
-    trace.findings.Info("plain_trace",
+    trace.findings.Info(FindingCode::kPlainTrace,
                         "this Chrome trace does not say which events are ops or devices; `events`, "
                         "`sql` and `view` read it, without its flows");
   }

@@ -220,7 +220,7 @@ Trace ReadTrace(const Source& source, bool salvage, const std::stop_token& stop)
                     source.name(), loss));
   }
   Trace trace = reader.Finish();
-  if (!whole) trace.findings.Fail("truncated", loss);
+  if (!whole) trace.findings.Fail(FindingCode::kTruncated, loss);
   return trace;
 }
 

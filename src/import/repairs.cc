@@ -113,8 +113,9 @@ void DropUntimedEvents(Trace& trace) {
       dropped += DropIf(line, [](const Span& span) { return span.start_ns <= 0; });
   }
   if (dropped == 0) return;
-  trace.findings.Warn("untimed_events", fmt::format("{} with no time of their own were left out",
-                                                    Counted(dropped, "event")));
+  trace.findings.Warn(
+      FindingCode::kUntimedEvents,
+      fmt::format("{} with no time of their own were left out", Counted(dropped, "event")));
 }
 
 // From the first start to the last.
@@ -316,10 +317,10 @@ void SettleDurations(Trace& trace, bool has_ops) {
   }
   if (missing == 0) return;
   trace.findings.Add(
-      {"missing_durations", counts ? Severity::kError : Severity::kWarning,
-       fmt::format("the duration of {} is missing, zero or negative, so totals are too "
-                   "low; use the trace as the profiler wrote it, or capture again",
-                   Counted(missing, "event"))});
+      FindingCode::kMissingDurations, counts ? Severity::kError : Severity::kWarning,
+      fmt::format("the duration of {} is missing, zero or negative, so totals are too "
+                  "low; use the trace as the profiler wrote it, or capture again",
+                  Counted(missing, "event")));
 }
 
 void DropRepeatedEvents(Trace& trace) {
@@ -329,7 +330,7 @@ void DropRepeatedEvents(Trace& trace) {
                 [&](std::size_t i) { dropped += DropRepeats(trace, trace.lines[i], of_instants); });
     if (dropped == 0) return;
   }
-  trace.findings.Warn("repeated_events",
+  trace.findings.Warn(FindingCode::kRepeatedEvents,
                       fmt::format("the trace lists events more than once, so {} {} left out",
                                   Counted(dropped, "repeat"), dropped == 1 ? "is" : "are"));
 }
@@ -355,8 +356,8 @@ void RepairTimes(Trace& trace) {
     if (!faults.empty()) Correct(FindFaults(overlays, rule), trace);
   }
   if (faults.empty()) return;
-  trace.findings.Add(
-      {"impossible_times", counts ? Severity::kError : Severity::kWarning, DescribeFaults(faults)});
+  trace.findings.Add(FindingCode::kImpossibleTimes, counts ? Severity::kError : Severity::kWarning,
+                     DescribeFaults(faults));
 }
 
 std::vector<TimeFault> FindStreamFaults(Lines streams, Window host) {

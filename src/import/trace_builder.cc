@@ -104,7 +104,7 @@ void TraceBuilder::PairEdges() {
   }
   for (const auto& [key, begun] : open) unpaired += begun.size();
   if (unpaired == 0) return;
-  trace_.findings.Warn("unpaired_events",
+  trace_.findings.Warn(FindingCode::kUnpairedEvents,
                        fmt::format("the beginning or the end of {} is missing; those that began "
                                    "are shown with no duration",
                                    Counted(unpaired, "event")));
@@ -124,17 +124,17 @@ void TraceBuilder::Finish() {
   });
   if (unplaced_ > 0) {
     trace_.findings.Fail(
-        "unplaced_events",
+        FindingCode::kUnplacedEvents,
         fmt::format("the pid or tid of {} is missing, so work may have the wrong op or device; use "
                     "the trace as the profiler wrote it",
                     Counted(static_cast<std::size_t>(unplaced_), "event")));
   }
   if (repaired_ + skipped_ + skipped_frames_ == 0) return;
   trace_.findings.Add(
-      {"invalid_json", skipped_ > 0 ? Severity::kError : Severity::kWarning,
-       fmt::format("the trace is not valid JSON: {} taken as text, and {} skipped",
-                   Counted(static_cast<std::size_t>(repaired_), "value"),
-                   Counted(static_cast<std::size_t>(skipped_ + skipped_frames_), "event"))});
+      FindingCode::kInvalidJson, skipped_ > 0 ? Severity::kError : Severity::kWarning,
+      fmt::format("the trace is not valid JSON: {} taken as text, and {} skipped",
+                  Counted(static_cast<std::size_t>(repaired_), "value"),
+                  Counted(static_cast<std::size_t>(skipped_ + skipped_frames_), "event")));
 }
 
 }  // namespace xplainer::imports

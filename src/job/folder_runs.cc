@@ -181,7 +181,7 @@ void FolderRuns::ReportFailedRepeats(Findings& findings) const {
       failed.push_back(inner.string());
   }
   if (failed.empty()) return;
-  findings.Fail(std::string(kEmptyRun),
+  findings.Fail(FindingCode::kEmptyRun,
                 fmt::format("there is no profile in {}, unlike in the repeats beside it, so a "
                             "capture failed or has not ended; capture again, or remove that folder",
                             Listed(failed)));
@@ -213,15 +213,16 @@ void FolderRuns::ReportChoice(const RunFiles& run, const fs::path& folder, const
   const auto others = static_cast<std::size_t>(std::ranges::count_if(
       among, [&](const RunFiles* other) { return other != &run && !IsLeftover(*other, run); }));
   if (failed != empty_runs.rend()) {
-    findings.Fail(std::string(kEmptyRun),
+    findings.Fail(FindingCode::kEmptyRun,
                   fmt::format("the newest run, {}, holds no profile, so its capture failed or has "
                               "not ended; the older run {} was read in its place",
                               failed->lexically_relative(folder).string(), name));
   } else if (others > 0) {
-    findings.Info("newest_run", fmt::format("read run {}, the newest of {}; --run picks another",
-                                            name, others + 1));
+    findings.Info(
+        FindingCode::kNewestRun,
+        fmt::format("read run {}, the newest of {}; --run picks another", name, others + 1));
   } else if (FoldersOf(run).size() == 1 && run.first().folder() != folder) {
-    findings.Info("newest_run", fmt::format("read run {}", name));
+    findings.Info(FindingCode::kNewestRun, fmt::format("read run {}", name));
   }
 }
 
@@ -233,7 +234,7 @@ void FolderRuns::ReportLeftOut(const RunFiles& run, Findings& findings) const {
       stale.push_back(file->path.lexically_relative(folder_).string());
   }
   if (!stale.empty()) {
-    findings.Warn(std::string(kStaleRanks),
+    findings.Warn(FindingCode::kStaleRanks,
                   fmt::format("left out, as captured in an earlier run than the others: {}; if "
                               "only a clock is wrong, give all the files by name",
                               Listed(stale)));
@@ -245,7 +246,7 @@ void FolderRuns::ReportLeftOut(const RunFiles& run, Findings& findings) const {
           return IsWithin(own, beside) || IsWithin(beside, own);
         }))
       continue;
-    findings.Info("derived_profile",
+    findings.Info(FindingCode::kDerivedProfile,
                   fmt::format("{} is not a capture of its own, so it was left out",
                               file->path.lexically_relative(folder_).string()));
   }

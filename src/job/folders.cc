@@ -53,7 +53,7 @@ void ReportSplitRun(const RunFiles& run, const std::vector<const ProfileFile*>& 
     if (!files.empty() && std::ranges::none_of(files, is_given)) others.push_back(sibling.string());
   }
   if (others.empty()) return;
-  findings.Warn("split_run",
+  findings.Warn(FindingCode::kSplitRun,
                 fmt::format("other hosts were captured within a minute, in {}; if they are of "
                             "this job, give all the folders",
                             Listed(others, 8)));
@@ -80,7 +80,7 @@ void ReportMissingRanks(const std::vector<const ProfileFile*>& files, Findings& 
   if (missing.empty()) return;
   const std::int64_t more = world_size - std::ssize(ranks) - std::ssize(missing);
   findings.Warn(
-      "missing_ranks",
+      FindingCode::kMissingRanks,
       fmt::format("only {} of the job's {} ranks {} here, so the slowest may be unseen; "
                   "there is no file of {}{}",
                   ranks.size(), world_size, ranks.size() == 1 ? "is" : "are",
@@ -93,7 +93,7 @@ void ReportDoubtfulRanks(const std::vector<const ProfileFile*>& files, Given giv
   for (const ProfileFile* file : DoubtfulRanks(files, given)) early.push_back(file->path.string());
   if (early.empty()) return;
   findings.Warn(
-      std::string(kDoubtfulRanks),
+      FindingCode::kDoubtfulRanks,
       fmt::format("{} ended before the other ranks began, {}", Listed(early),
                   given == Given::kByName
                       ? "on one machine, so these are not all of one capture"
@@ -121,7 +121,7 @@ void DropTwins(std::vector<ProfileFile> named, std::vector<Input>& files, Findin
   std::erase_if(files, [&](const Input& file) {
     if (file.bytes || !twins.contains(file.path)) return false;
     findings.Info(
-        "repeated_input",
+        FindingCode::kRepeatedInput,
         fmt::format("{} was left out, since its events are in the other files", file.path));
     return true;
   });
@@ -133,7 +133,8 @@ void DropRepeats(std::vector<Input>& files, Findings& findings) {
   std::erase_if(files, [&](const Input& file) {
     const fs::path identity = file.bytes ? fs::path() : fs::canonical(file.path, ignored);
     if (identity.empty() || seen.insert(identity).second) return false;
-    findings.Info("repeated_input", fmt::format("{} was given twice, and read once", file.path));
+    findings.Info(FindingCode::kRepeatedInput,
+                  fmt::format("{} was given twice, and read once", file.path));
     return true;
   });
 }
@@ -201,7 +202,7 @@ class GivenRuns {
         continue;
       }
       original->findings.Add(given.findings.list());
-      original->findings.Info("repeated_input",
+      original->findings.Info(FindingCode::kRepeatedInput,
                               fmt::format("{} is a copy of {}, so it counts once", given.input.path,
                                           original->input.path));
     }

@@ -14,13 +14,6 @@
 // From what the user gave to the files of runs. job/same_job.h has the rule.
 namespace xplainer::profile {
 
-// The code of the error that an older run was read, since the newest holds no profile.
-inline constexpr std::string_view kEmptyRun = "empty_run";
-// The codes of the warnings that ranks of an earlier run were left out, or may be mixed in. A
-// comparison takes them for errors.
-inline constexpr std::string_view kStaleRanks = "stale_ranks";
-inline constexpr std::string_view kDoubtfulRanks = "doubtful_ranks";
-
 // Replaces each folder by the profiles of its run: the one named, or else the newest. A file whose
 // events are in the others is left out.
 std::vector<Input> FindProfiles(const std::vector<Input>& inputs,

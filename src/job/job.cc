@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "base/findings.h"
 #include "base/output_claim.h"
 #include "base/parallel.h"
 #include "base/strings.h"
@@ -94,7 +95,7 @@ Job::Job(const std::vector<Input>& inputs, JobOptions options) : options_(std::m
   }
   if (hosts_.size() > 1 && starts_unknown > 0) {
     findings_.Info(
-        "unaligned_hosts",
+        FindingCode::kUnalignedHosts,
         fmt::format("{} did not record when the capture began, and are taken to begin together",
                     Counted(static_cast<std::size_t>(starts_unknown), "host")));
   }
@@ -108,7 +109,7 @@ void Job::Adopt(const Job& held) {
   options_.salvage = options_.salvage || held.options_.salvage;
   for (const Finding& finding : held.findings_.list()) {
     // That one depends on the hosts that come together here.
-    if (finding.code != "unaligned_hosts") findings_.Add(finding);
+    if (!HasCode(finding, FindingCode::kUnalignedHosts)) findings_.Add(finding);
   }
   const auto earlier = static_cast<std::ptrdiff_t>(hosts_.size());
   for (const Host& host : held.hosts_) {
@@ -117,7 +118,7 @@ void Job::Adopt(const Job& held) {
     if (version && std::any_of(hosts_.begin(), hosts_.begin() + earlier, [&](const Host& other) {
           return other.stored->version() == version;
         })) {
-      findings_.Info("repeated_input",
+      findings_.Info(FindingCode::kRepeatedInput,
                      fmt::format("{} was given twice, and read once", host.file.path));
     } else {
       hosts_.push_back(host);

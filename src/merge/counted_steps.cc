@@ -76,7 +76,7 @@ void ReportRecompiles(const BigVector<JobStep>& steps, Findings& findings) {
     }
   }
   for (const auto& [function, compiles] : by_function) {
-    findings.Warn("recompile",
+    findings.Warn(FindingCode::kRecompile,
                   fmt::format("{} was compiled at step {}, which took {}; a new shape, dtype or "
                               "static argument does that",
                               function.empty() ? "a function" : function, Listed(compiles.first, 6),
@@ -102,12 +102,12 @@ void ChooseCountedSteps(JobSteps& job, Findings& findings) {
     steps.back().period_ps = steps.back().duration_ps;
     steps.back().counted = true;
     findings.Warn(
-        "lone_step",
+        FindingCode::kLoneStep,
         "there is only one whole step, so its period is its own duration, without the wait for the "
         "next; capture several for a true period");
   }
   if (had_steps && std::ranges::none_of(steps, &JobStep::counted)) {
-    findings.Warn("no_steps", "no whole step lies in the capture and the chosen time");
+    findings.Warn(FindingCode::kNoSteps, "no whole step lies in the capture and the chosen time");
   }
 }
 
@@ -123,11 +123,12 @@ void ReportUnusualSteps(const JobSteps& job, Findings& findings) {
   }
   if (!partial.empty()) {
     findings.Info(
-        "partial_steps",
+        FindingCode::kPartialSteps,
         fmt::format("only a part of step {} was captured, so it is not counted", Listed(partial)));
   }
   if (!warm_up.empty())
-    findings.Info("warm_up", fmt::format("step {} is warm-up, and not counted", Listed(warm_up)));
+    findings.Info(FindingCode::kWarmUp,
+                  fmt::format("step {} is warm-up, and not counted", Listed(warm_up)));
   if (outliers.empty()) return;
   std::ranges::stable_sort(outliers, std::greater(),
                            [](const JobStep* step) { return step->period_ps; });
@@ -138,7 +139,7 @@ void ReportUnusualSteps(const JobSteps& job, Findings& findings) {
     described[i] = fmt::format("step {} took {}", step.number, FormatPs(*step.period_ps));
     if (step.parts.count > 0) described[i] += fmt::format(" ({})", contrast.Describe(step));
   }
-  findings.Info("outlier_steps",
+  findings.Info(FindingCode::kOutlierSteps,
                 fmt::format("outliers, which are counted: {}", Listed(described, kMostNamed)));
 }
 

@@ -21,19 +21,19 @@ using activity::Kind;
 void ReportSource(const Activity& activity, const steps::HostSteps& host, Findings& findings) {
   if (host.steps.empty()) {
     findings.Warn(
-        "no_steps",
+        FindingCode::kNoSteps,
         fmt::format("{} has no step markers, and nothing that repeats; {}, or name an event with "
                     "--step-marker",
                     activity.host_name,
                     activity.framework == activity::Framework::kPyTorch
                         ? "give the profiler a schedule and call its step() after each step"
-                    : activity.findings.Has("plain_trace")
+                    : activity.findings.Has(FindingCode::kPlainTrace)
                         ? "put a span around each step"
                         : "wrap each step in jax.profiler.StepTraceAnnotation or "
                           "tf.profiler.experimental.Trace"));
   } else if (host.source == activity::MarkerSource::kInferred) {
     findings.Info(
-        "inferred_steps",
+        FindingCode::kInferredSteps,
         fmt::format("there are no step markers, so steps follow {}{}; --step-marker chooses an "
                     "event instead",
                     host.marked_on_host ? "" : "the runs of ",
@@ -41,13 +41,13 @@ void ReportSource(const Activity& activity, const steps::HostSteps& host, Findin
   }
   if (!host.other_names.empty()) {
     findings.Info(
-        "several_markers",
+        FindingCode::kSeveralMarkers,
         fmt::format("steps are marked by {}; {} may mark steps too, and --step-marker chooses",
                     host.name, Listed(host.other_names)));
   }
   if (host.host_runs_ahead) {
     findings.Info(
-        "asynchronous_steps",
+        FindingCode::kAsynchronousSteps,
         "the devices lag behind the host, so each step starts with the first op that it launched");
   }
 }

@@ -215,7 +215,7 @@ void JobMerge::ReportUnrelatedHosts() {
   const auto [fastest_ps, slowest_ps] = std::ranges::minmax(median_periods_ps_);
   if (slowest_ps <= kWidestRatio * fastest_ps) return;
   findings_.Warn(
-      "unrelated_hosts",
+      FindingCode::kUnrelatedHosts,
       fmt::format(
           "the hosts' own steps take from {} to {}, so figures for one job mix them wrongly; "
           "`xplainer diff` compares runs, and `xplainer fleet` ranks them",

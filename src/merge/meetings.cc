@@ -17,11 +17,11 @@ void Meetings::FindGroups(HostArrivals& host) {
     by_devices = by_devices || described.device_groups.empty();
   }
   if (by_hosts) {
-    findings_.Info("assumed_groups",
+    findings_.Info(FindingCode::kAssumedGroups,
                    "hosts were placed in replica groups by the order of their files' names, which "
                    "must be that of their ranks");
   } else if (by_devices) {
-    findings_.Info("assumed_groups",
+    findings_.Info(FindingCode::kAssumedGroups,
                    "the profile has no device assignment, so devices were placed in replica groups "
                    "by their order, which a shuffled mesh would upset");
   }

@@ -92,7 +92,7 @@ std::string BinaryOfText(std::string_view bytes, std::string_view file,
   if (!fault) return binary;
   if (unknown == UnknownNames::kSkip && !Encode(text, form, type, unknown, binary) &&
       !binary.empty()) {
-    findings.Warn("unknown_fields",
+    findings.Warn(FindingCode::kUnknownFields,
                   fmt::format("{}: unknown fields were skipped; the first: {}", file, *fault));
     return binary;
   }

@@ -187,7 +187,7 @@ std::string Repaired(std::string_view bytes, const Descriptor& type, Opaque payl
 
 void ReportStringsNotUtf8(const Survey& survey, std::string_view file, Findings& findings) {
   if (survey.strings_not_utf8 == 0) return;
-  findings.Warn("not_utf8",
+  findings.Warn(FindingCode::kNotUtf8,
                 fmt::format("{}: {} had bytes that are not UTF-8; they are spelled out as \\xNN",
                             file, Counted(survey.strings_not_utf8, "string")));
 }

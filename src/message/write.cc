@@ -95,14 +95,14 @@ void ReportLosses(const Survey& survey, Form form, std::string_view file, Findin
   ReportStringsNotUtf8(survey, file, findings);
   if (survey.unknown_fields > 0) {
     findings.Warn(
-        "unknown_fields",
+        FindingCode::kUnknownFields,
         fmt::format("{}: text and JSON have no name for {} ({}), so only binary keeps them", file,
                     Counted(survey.unknown_fields, "unknown field"),
                     Listed({survey.unknown_names.begin(), survey.unknown_names.end()})));
   }
   if (form == Form::kJson && !survey.opaque_payloads.empty()) {
     findings.Warn(
-        "unknown_payload",
+        FindingCode::kUnknownPayload,
         fmt::format("{}: JSON cannot hold an Any whose schema is not known in full ({}), so only "
                     "binary and text keep it",
                     file, Listed({survey.opaque_payloads.begin(), survey.opaque_payloads.end()})));

@@ -20,12 +20,12 @@ bool SaysDropped(const std::string& warning) {
 
 void CheckProducerMessages(const profile::Space& space, Findings& findings) {
   for (const std::string& error : space.errors) {
-    findings.Fail("producer_error", fmt::format("{}: {}", space.host, Trim(error)));
+    findings.Fail(FindingCode::kProducerError, fmt::format("{}: {}", space.host, Trim(error)));
   }
   for (const std::string& warning : space.warnings) {
-    findings.Warn("producer_warning", fmt::format("{}: {}", space.host, Trim(warning)));
+    findings.Warn(FindingCode::kProducerWarning, fmt::format("{}: {}", space.host, Trim(warning)));
     if (SaysDropped(warning)) {
-      findings.Fail("dropped_events",
+      findings.Fail(FindingCode::kDroppedEvents,
                     fmt::format("{}: the producer says that it dropped events, so totals "
                                 "are too low; capture fewer steps",
                                 space.host));
@@ -43,7 +43,7 @@ bool AnyProducer(const profile::Space& space, bool (Producer::*says)(const profi
 
 // An importer says so where it knows the reason.
 bool StatesNoDeviceData(const profile::Space& space) {
-  return space.findings.Has("no_device_data");
+  return space.findings.Has(FindingCode::kNoDeviceData);
 }
 
 bool HadAccelerator(const profile::Space& space) {
@@ -83,12 +83,12 @@ void CheckDeviceData(const profile::Space& space, Findings& findings) {
     if (IsDevicePlane(plane) && !HasOps(plane)) empty.emplace_back(plane.name);
   }
   if (WorkOf(space) == Work::kNone) {
-    findings.Fail("no_device_data",
+    findings.Fail(FindingCode::kNoDeviceData,
                   fmt::format("{}: no ops were recorded on {}; {}", space.host,
                               empty.empty() ? "any device" : Listed(empty), RemedyForNoOps(space)));
   } else if (!empty.empty()) {
     findings.Info(
-        "unused_devices",
+        FindingCode::kUnusedDevices,
         fmt::format("{}: no events on {}, whose times are unknown and left out of averages",
                     space.host, Listed(empty)));
   }
@@ -102,7 +102,7 @@ void CheckDrops(const profile::Space& space, const std::stop_token& stop, Findin
     Sum lost_ps = 0;
     for (const TimeRange& span : spans) lost_ps += span.duration_ps();
     findings.Fail(
-        "dropped_events",
+        FindingCode::kDroppedEvents,
         fmt::format(
             "{} {} dropped {}, so totals are too low; capture fewer steps", space.host, plane.name,
             spans.empty() ? fmt::format("{} traces at unknown times, which may show as idle", count)
@@ -122,7 +122,7 @@ void CheckDurations(const profile::Space& space, const profile::EventCounts& cou
     }
   }
   if (negative == 0) return;
-  findings.Fail("missing_durations",
+  findings.Fail(FindingCode::kMissingDurations,
                 fmt::format("{}: the duration of {} on devices is negative, so totals are too low; "
                             "capture again",
                             space.host, Counted(static_cast<std::size_t>(negative), "event")));

@@ -200,12 +200,15 @@ void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan
 }  // namespace
 
 bool NeedsTimeline(const Finding& finding) {
-  return finding.code == "device_clock_shifted" || finding.code == "python_tracer_overhead" ||
-         finding.code == "mixed_devices" || finding.code == "earlier_work";
+  return HasCode(finding, FindingCode::kDeviceClockShifted) ||
+         HasCode(finding, FindingCode::kPythonTracerOverhead) ||
+         HasCode(finding, FindingCode::kMixedDevices) ||
+         HasCode(finding, FindingCode::kEarlierWork);
 }
 
 bool IsOfChosenOps(const Finding& finding) {
-  return finding.code == "unattributed_kernels" || finding.code == "inferred_counts";
+  return HasCode(finding, FindingCode::kUnattributedKernels) ||
+         HasCode(finding, FindingCode::kInferredCounts);
 }
 
 std::unique_ptr<Activity> EmptyActivity(const std::shared_ptr<const profile::Space>& space,

@@ -48,23 +48,23 @@ TimeRange EventCounts::range() const {
 void EventCounts::Report(Findings& findings) const {
   Tally all;
   for (const Plane& plane : space_->planes) all.Append(Of(plane));
-  const auto report = [&](std::int64_t count, Severity severity, const char* code,
+  const auto report = [&](std::int64_t count, Severity severity, FindingCode code,
                           std::string_view noun, std::string_view what) {
     if (count == 0) return;
-    findings.Add({code, severity,
-                  fmt::format("{}: {} {}", space_->host,
-                              Counted(static_cast<std::size_t>(count), noun), what)});
+    findings.Add(code, severity,
+                 fmt::format("{}: {} {}", space_->host,
+                             Counted(static_cast<std::size_t>(count), noun), what));
   };
-  report(all.unnamed, Severity::kWarning, "unnamed_events", "event",
+  report(all.unnamed, Severity::kWarning, FindingCode::kUnnamedEvents, "event",
          "with no entry in the plane's dictionary, shown as (unknown)");
-  report(all.negative, Severity::kWarning, "negative_duration", "event",
+  report(all.negative, Severity::kWarning, FindingCode::kNegativeDuration, "event",
          "with a negative duration, taken as 0");
   report(
-      all.out_of_range, Severity::kWarning, "time_out_of_range", "event",
+      all.out_of_range, Severity::kWarning, FindingCode::kTimeOutOfRange, "event",
       "reaching more than 53 days from the capture's start, cut there in windows and self times");
-  report(all.aggregated, Severity::kInfo, "aggregated_events", "aggregated event",
+  report(all.aggregated, Severity::kInfo, FindingCode::kAggregatedEvents, "aggregated event",
          "with no position: in totals, but not in windows, steps or time filters");
-  report(all.unknown_fields, Severity::kInfo, "unknown_fields", "field",
+  report(all.unknown_fields, Severity::kInfo, FindingCode::kUnknownFields, "field",
          "of events, unknown to this version, passed over");
 }
 

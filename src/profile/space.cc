@@ -119,7 +119,7 @@ void PlaceOnJobClock(Space& space, std::optional<std::int64_t> stop_ns,
   if (IsSessionTime(late_ns)) {
     space.start_ps = static_cast<std::int64_t>(late_ns * kPsPerNs);
   } else {
-    space.findings.Warn("mixed_clocks",
+    space.findings.Warn(FindingCode::kMixedClocks,
                         fmt::format("{} was captured more than 11 days from the first host, so its "
                                     "times count from its own start",
                                     space.host));
@@ -137,7 +137,7 @@ void PlaceOnJobClock(Space& space, std::optional<std::int64_t> stop_ns,
   }
   if (strays > 0) {
     space.findings.Warn(
-        "mixed_clocks",
+        FindingCode::kMixedClocks,
         fmt::format(
             "{}: {} on an absolute clock cannot be placed beside the others, for lack of a "
             "matching capture start; durations are right, but positions and windows are not",
@@ -198,7 +198,8 @@ Space IndexSpace(std::shared_ptr<const Source> source, const Outline& outline,
   space.hostnames = options.merged_host ? std::vector{*options.merged_host} : outline.hostnames;
   space.findings.Add(StatedFindings(space));
   if (outline.loss) {
-    space.findings.Fail("truncated", fmt::format("{}: {}", space.source->name(), *outline.loss));
+    space.findings.Fail(FindingCode::kTruncated,
+                        fmt::format("{}: {}", space.source->name(), *outline.loss));
   }
   if (options.indexing == Indexing::kExact) {
     SortLines(space, options.stop);

@@ -45,7 +45,7 @@ void LiveSessions::Announce(const std::string& recorded_handle) {
 
 LiveSessions::Session* LiveSessions::Find(const std::string& recorded_handle) {
   if (announced_.erase(recorded_handle) > 0) {
-    findings_.Info("no_recorded_config",
+    findings_.Info(FindingCode::kNoRecordedConfig,
                    "The log does not say how its sessions were configured, as in all that "
                    "TensorFlow writes, so they were replayed with the master's defaults.");
     pb::ReplayOp op;
@@ -78,7 +78,7 @@ void LiveSessions::AdaptCreation(pb::CreateSessionRequest& request) {
   request.set_target("grpc://" + master_.address());
   if (!request.config().has_cluster_def() || settings_.allow_cluster_def) return;
   if (request.config().cluster_def().job_size() > 0) {
-    findings_.Warn("cluster_def_dropped",
+    findings_.Warn(FindingCode::kClusterDefDropped,
                    "A session's cluster_def names hosts that the master would contact, so it was "
                    "left out; --allow-cluster-def keeps it.");
   }
@@ -130,7 +130,7 @@ bool LiveSessions::AdaptStep(pb::RunStepRequest& request, const Session& session
 void LiveSessions::AdaptOptions(pb::RunOptions& options) {
   if (settings_.profile_path) options.set_trace_level(pb::RunOptions::FULL_TRACE);
   if (!options.debug_options().empty()) {
-    findings_.Warn("debug_options_dropped",
+    findings_.Warn(FindingCode::kDebugOptionsDropped,
                    "A step's debug_options name files or hosts to which the master would send "
                    "tensors, so they were left out.");
   }
@@ -207,7 +207,7 @@ void LiveSessions::Close(const std::vector<std::string>& recorded_handles,
     const Reply reply = *AwaitReply(*call, {});
     // ABORTED means that the master no longer has the session.
     if (reply.code == 0 || reply.code == pb::CallStatus::ABORTED) continue;
-    findings_.Warn("session_not_closed",
+    findings_.Warn(FindingCode::kSessionNotClosed,
                    fmt::format("Session {} may still be open on {}: {}", handle, master_.address(),
                                DescribeStatus(reply.code, reply.message)));
   }

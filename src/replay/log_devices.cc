@@ -44,7 +44,7 @@ void CompareModels(const topology::Topology& recorded, const topology::Topology&
   for (const topology::Device& device : live.devices) {
     const std::string_view model = models[device.name];
     if (model.empty() || device.model.empty() || model == device.model) continue;
-    findings.Warn("device_model_differs",
+    findings.Warn(FindingCode::kDeviceModelDiffers,
                   fmt::format("The target has {} where the log has {}.", device.model, model));
   }
 }
@@ -64,7 +64,7 @@ std::vector<topology::Difference> CompareSession(const SessionSummary& session,
     }
     return rows;
   } catch (const InputError& error) {
-    findings.Warn("devices_not_compared", error.what());
+    findings.Warn(FindingCode::kDevicesNotCompared, error.what());
     return {};
   }
 }
@@ -84,7 +84,7 @@ topology::Topology TopologyOfLog(const std::shared_ptr<const Source>& log,
         log->name()));
   }
   if (!first->marked_devices) {
-    findings.Info("no_recorded_devices",
+    findings.Info(FindingCode::kNoRecordedDevices,
                   fmt::format("{}: its sessions open without devices, so these are from the "
                               "program's own call of list_devices.",
                               log->name()));
@@ -93,7 +93,7 @@ topology::Topology TopologyOfLog(const std::shared_ptr<const Source>& log,
   if (std::ranges::any_of(summary.sessions, [&](const SessionSummary& session) {
         return session.devices() && Fingerprint(*session.devices()) != shown;
       })) {
-    findings.Warn("sessions_differ",
+    findings.Warn(FindingCode::kSessionsDiffer,
                   fmt::format("{}: these are the devices of session {}; `replay show` lists the "
                               "others'.",
                               log->name(), first->handle));
@@ -108,11 +108,11 @@ Table CompareDevices(const LogSummary& recorded, const pb::ListDevicesResponse& 
   std::vector<topology::Difference> rows;
   for (const SessionSummary& session : recorded.sessions) {
     if (!session.marked_devices) {
-      findings.Info("no_recorded_devices",
+      findings.Info(FindingCode::kNoRecordedDevices,
                     "The log has a session without its cluster's devices, as in all that "
                     "TensorFlow writes, so the target's could not be compared with them.");
     } else if (session.defines_cluster) {
-      findings.Info("devices_not_compared",
+      findings.Info(FindingCode::kDevicesNotCompared,
                     "A session's devices came from its own cluster_def, not from its master.");
     } else if (listings.insert(Fingerprint(*session.marked_devices)).second) {
       for (topology::Difference& row : CompareSession(session, live, findings)) {
@@ -121,7 +121,7 @@ Table CompareDevices(const LogSummary& recorded, const pb::ListDevicesResponse& 
     }
   }
   if (!rows.empty()) {
-    findings.Warn("devices_differ",
+    findings.Warn(FindingCode::kDevicesDiffer,
                   fmt::format("The target's devices and links show {} from the recorded ones, so "
                               "placement, results and speed may differ too.",
                               Counted(rows.size(), "difference")));

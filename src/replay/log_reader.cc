@@ -146,14 +146,14 @@ std::optional<int> LogReader::CodeOf(const pb::ReplayOp& op) const {
 void LogReader::Finish() {
   finished_ = true;
   if (records_.cut_off()) {
-    findings_.Warn("truncated_log",
+    findings_.Warn(FindingCode::kTruncatedLog,
                    fmt::format("{} is cut off in record {}, at offset {}; what comes before it "
                                "was read: {}.",
                                name_, records_.index(), records_.offset(),
                                Counted(static_cast<std::size_t>(records_.index()), "record")));
   }
   if (unknown_records_ > 0) {
-    findings_.Warn("unknown_records",
+    findings_.Warn(FindingCode::kUnknownRecords,
                    fmt::format("{} has {} of a kind that this version does not know.", name_,
                                Counted(unknown_records_, "record")));
   }

@@ -72,7 +72,7 @@ std::int64_t Mismatches::first_index() const {
 
 Table Mismatches::ToTable(Findings& findings) {
   if (!not_compared_.empty()) {
-    findings.Warn("not_compared",
+    findings.Warn(FindingCode::kNotCompared,
                   fmt::format("Only the type and shape of {} were compared, as resource handles "
                               "and unknown types hold no values that we can read.",
                               Listed({not_compared_.begin(), not_compared_.end()})));

@@ -23,38 +23,38 @@ namespace {
 
 void ReportCounts(const PassCounts& counts, const LogSummary& summary, Findings& findings) {
   if (counts.unreplayable > 0) {
-    findings.Fail("calls_not_replayed",
+    findings.Fail(FindingCode::kCallsNotReplayed,
                   fmt::format("{} could not be replayed, for want of a session or a handle: the "
                               "call that made it failed, or came before the recording began.",
                               Counted(counts.unreplayable, "record")));
   }
   if (counts.resets_skipped > 0) {
-    findings.Warn("reset_skipped",
+    findings.Warn(FindingCode::kResetSkipped,
                   fmt::format("Skipped {}: it would end every client's sessions and drop the "
                               "master's variables. --allow-reset sends it.",
                               Counted(counts.resets_skipped, "Reset")));
   }
   if (counts.file_writes_skipped > 0) {
-    findings.Warn("file_writes_skipped",
+    findings.Warn(FindingCode::kFileWritesSkipped,
                   fmt::format("Skipped {} that would overwrite files on the target, such as a "
                               "checkpoint. --allow-file-writes sends them.",
                               Counted(counts.file_writes_skipped, "step")));
   }
   if (counts.moot > 0) {
-    findings.Info("failed_calls_skipped",
+    findings.Info(FindingCode::kFailedCallsSkipped,
                   fmt::format("Skipped {} that had found no master, session or handle, or whose "
                               "client had left, when recorded.",
                               Counted(counts.moot, "call")));
   }
   if (counts.abandoned > 0) {
-    findings.Warn("abandoned_steps",
+    findings.Warn(FindingCode::kAbandonedSteps,
                   fmt::format("The client gave up on {}. The replay gave each the same time and "
                               "compared nothing, so their effects may differ.",
                               Counted(counts.abandoned, "step")));
   }
   if (summary.overlapping_calls > 0) {
     findings.Info(
-        "concurrent_calls",
+        FindingCode::kConcurrentCalls,
         fmt::format("{} overlapped others when recorded, so shared state may be changed in another "
                     "order. {} went ahead of a blocked step, whose time was not counted.",
                     Counted(static_cast<std::size_t>(summary.overlapping_calls), "call"),
@@ -93,7 +93,7 @@ class Replay {
 
     ReportCounts(counts, summary_, findings_);
     if (later_endings_ > 0) {
-      findings_.Warn("repeat_differs",
+      findings_.Warn(FindingCode::kRepeatDiffers,
                      fmt::format("In later passes, {} did not end as recorded, and went untimed. "
                                  "The master keeps variables and queues between sessions.",
                                  Counted(later_endings_, "call")));
@@ -102,7 +102,8 @@ class Replay {
     Report report{.tables = {mismatches_.ToTable(findings_), timings_.ToTable(),
                              std::move(device_differences), Totals(counts, elapsed)}};
     // What a cut log has lost might have differed.
-    if (counts.unreplayable > 0 || counts.replayed == 0 || findings_.Has("truncated_log")) {
+    if (counts.unreplayable > 0 || counts.replayed == 0 ||
+        findings_.Has(FindingCode::kTruncatedLog)) {
       report.outcome = Outcome::kCannotTell;
     }
     if (mismatches_.size() > 0) report.outcome = Outcome::kFailed;
@@ -138,16 +139,18 @@ class Replay {
       bench_file_->Write(timings_.entries().SerializeAsString());
       bench_file_->Commit();
       if (timings_.entries().entry().empty()) {
-        findings_.Warn("no_timed_steps", "No step succeeded, so the benchmark file is empty.");
+        findings_.Warn(FindingCode::kNoTimedSteps,
+                       "No step succeeded, so the benchmark file is empty.");
       }
     }
     if (!profile_) return;
     if (profile_->steps() == 0) {
-      findings_.Fail("no_traced_steps", "No step gave a trace, so no profile was written.");
+      findings_.Fail(FindingCode::kNoTracedSteps,
+                     "No step gave a trace, so no profile was written.");
       return;
     }
     profile_->Finish();
-    findings_.Info("traced_times", "The replayed times include the cost of tracing.");
+    findings_.Info(FindingCode::kTracedTimes, "The replayed times include the cost of tracing.");
   }
 
   Table Totals(const PassCounts& counts, std::chrono::duration<double> elapsed) const {

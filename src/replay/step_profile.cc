@@ -70,7 +70,7 @@ void StepProfile::AddStep(const std::string& signature, const pb::StepStats& sta
   }
   if (by_task.empty()) {
     findings.Warn(
-        "untraced_steps",
+        FindingCode::kUntracedSteps,
         fmt::format(
             "Steps of {} gave no trace, as partial runs never do, and are not in the profile.",
             signature));

@@ -72,9 +72,10 @@ std::vector<NodeList> ReadLists(const pb::StepStats& stats, Findings& findings) 
       if (!list->placement.task.empty()) placed.insert(list->placement);
       lists.push_back(std::move(*list));
     } else {
-      findings.Info("not_a_device", fmt::format("The trace's list {} is no device's work, and is "
-                                                "not in the profile.",
-                                                device.device()));
+      findings.Info(FindingCode::kNotADevice,
+                    fmt::format("The trace's list {} is no device's work, and is "
+                                "not in the profile.",
+                                device.device()));
     }
   }
   std::vector<NodeList> with_tasks;
@@ -82,7 +83,7 @@ std::vector<NodeList> ReadLists(const pb::StepStats& stats, Findings& findings) 
     if (FindTask(list, placed)) {
       with_tasks.push_back(std::move(list));
     } else {
-      findings.Warn("ambiguous_stream",
+      findings.Warn(FindingCode::kAmbiguousStream,
                     fmt::format("The trace does not say which task's {} its streams belong to, so "
                                 "the profile has the times of launches, not of kernels.",
                                 list.placement.device));
@@ -150,7 +151,7 @@ std::map<Placement, std::vector<NodeRun>> ReadStepStats(const pb::StepStats& sta
   std::map<Placement, std::vector<NodeRun>> runs;
   for (const NodeList& list : lists) {
     if (list.view != best[list.placement]) {
-      findings.Info("counted_once",
+      findings.Info(FindingCode::kCountedOnce,
                     fmt::format("{} has the times of its kernels and copies; the trace's other "
                                 "lists of the same nodes are left out.",
                                 list.placement.device));
@@ -162,7 +163,7 @@ std::map<Placement, std::vector<NodeRun>> ReadStepStats(const pb::StepStats& sta
         runs[list.placement].push_back(std::move(*run));
       } else {
         findings.Warn(
-            "untimed_nodes",
+            FindingCode::kUntimedNodes,
             fmt::format("Nodes of {} that have no valid time are left out.", list.stats->device()));
       }
     }

@@ -190,14 +190,16 @@ Report CaptureReport(const std::vector<Address>& hosts, const std::vector<HostRe
     table.AddRow(
         {host, result.error ? "failed" : "captured", result.size_bytes, result.file, result.error});
     if (result.error) {
-      findings.Fail("host_failed", errors.emplace_back(host + ": " + *result.error));
+      findings.Fail(FindingCode::kHostFailed, errors.emplace_back(host + ": " + *result.error));
       continue;
     }
     if (result.empty) {
-      findings.Warn("empty_trace", host + " recorded no events; capture while the job is at work.");
+      findings.Warn(FindingCode::kEmptyTrace,
+                    host + " recorded no events; capture while the job is at work.");
     }
     if (result.ended_early) {
-      findings.Info("ended_early", "The capture was interrupted, and holds what came before.");
+      findings.Info(FindingCode::kEndedEarly,
+                    "The capture was interrupted, and holds what came before.");
     }
   }
   if (errors.size() == hosts.size()) throw Error(Listed(errors, 3));

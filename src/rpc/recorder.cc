@@ -51,7 +51,7 @@ class Recorder final : public ProxyObserver {
 
   bool Watches(const std::string& path) override {
     if (replay::KindOfPath(path) != Kind::OP_NOT_SET) return true;
-    Note("unrecorded_calls",
+    Note(FindingCode::kUnrecordedCalls,
          fmt::format("Calls of {} pass through, but only tensorflow.MasterService is recorded.",
                      path));
     return false;
@@ -82,7 +82,7 @@ class Recorder final : public ProxyObserver {
                                   const std::optional<replay::Reply>& follow_up) override {
     if (failure_) return "xplainer replay record: " + *failure_;
     if (exchange.reply.code == pb::CallStatus::UNAVAILABLE) {
-      Note("target_unavailable",
+      Note(FindingCode::kTargetUnavailable,
            fmt::format("{} was unavailable for a call, as its client was told.", target_));
     }
     try {
@@ -97,11 +97,12 @@ class Recorder final : public ProxyObserver {
   }
 
   // Said at once, as the report comes only at the end.
-  void Note(const std::string& code, const std::string& message) {
+  void Note(FindingCode code, const std::string& message) {
     const std::size_t before = findings_.list().size();
     findings_.Warn(code, message);
     if (findings_.list().size() == before) return;
-    std::fprintf(stderr, "warning %s: %s\n", code.c_str(), Printable(message).c_str());
+    std::fprintf(stderr, "warning %s: %s\n", findings_.list().back().code.c_str(),
+                 Printable(message).c_str());
   }
 
   Report Finish() const {
@@ -124,7 +125,7 @@ class Recorder final : public ProxyObserver {
     marker.set_session_handle(*OpenedSession(exchange));
     if (listing.code != 0 || !marker.mutable_devices()->ParseFromString(listing.body)) {
       marker.clear_devices();
-      Note("no_recorded_devices",
+      Note(FindingCode::kNoRecordedDevices,
            fmt::format("{} did not list a session's devices: {}", target_,
                        replay::DescribeStatus(listing.code, listing.message)));
     }
@@ -203,7 +204,7 @@ Report Record(Address listen, const Address& target, const std::string& log_path
   const std::stop_callback on_stop(stop, [&] { halt.request_stop(); });
   Recorder recorder(target, log_path, force, halt);
   if (!listen.loopback()) {
-    recorder.Note("open_to_network",
+    recorder.Note(FindingCode::kOpenToNetwork,
                   fmt::format("Anyone who can reach {} can run graphs on {}: there is no "
                               "authentication.",
                               listen.text(), target.text()));

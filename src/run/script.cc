@@ -80,17 +80,19 @@ std::string WhyNothing(const Notes& notes) {
 
 std::vector<Finding> FindingsOf(Notes& notes) {
   Findings findings;
-  for (const auto& [process, message] : notes["captured"]) findings.Info("captured", message);
+  for (const auto& [process, message] : notes["captured"])
+    findings.Info(FindingCode::kCaptured, message);
   for (const auto& [process, message] : notes["short_capture"]) {
-    if (!message.empty()) findings.Warn("short_capture", message);
+    if (!message.empty()) findings.Warn(FindingCode::kShortCapture, message);
   }
   for (const auto& [process, message] : notes["profiles_itself"])
-    findings.Warn("profiles_itself", message);
+    findings.Warn(FindingCode::kProfilesItself, message);
   for (const auto& [process, message] : notes["capture_failed"])
-    findings.Warn("capture_failed", message);
+    findings.Warn(FindingCode::kCaptureFailed, message);
   if (const std::size_t saved = notes["captured"].size(); saved < notes["3"].size()) {
-    findings.Warn("capture_failed", fmt::format("only {} of {} processes saved their capture",
-                                                saved, notes["3"].size()));
+    findings.Warn(
+        FindingCode::kCaptureFailed,
+        fmt::format("only {} of {} processes saved their capture", saved, notes["3"].size()));
   }
   return findings.list();
 }

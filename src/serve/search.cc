@@ -179,7 +179,8 @@ Report Totals(const Timeline& timeline, TimeRange window, const RowList& rows) {
   Findings findings;
   for (const auto& [key, total] : sorted) {
     const auto& [name, host, plane] = key;
-    if (!Narrow(total.total_ps)) findings.Warn("overflow", "a sum passes 64 bits, so is unknown");
+    if (!Narrow(total.total_ps))
+      findings.Warn(FindingCode::kOverflow, "a sum passes 64 bits, so is unknown");
     table.AddRow({name, timeline.space(host).host, plane, total.count, Narrow(total.total_ps),
                   Narrow(total.total_ps / static_cast<Sum>(total.count))});
   }

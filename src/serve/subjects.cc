@@ -32,7 +32,8 @@ Subject Recognise(const Input& input, const Request& request, Findings& findings
                                      .stop = request.stop()});
     // Every page says which run it shows.
     for (const Finding& finding : job.findings().list()) {
-      if (finding.code == "newest_run" || finding.code == profile::kEmptyRun) findings.Add(finding);
+      if (HasCode(finding, FindingCode::kNewestRun) || HasCode(finding, FindingCode::kEmptyRun))
+        findings.Add(finding);
     }
     return {title, Record::kProfile, {job.Held(input)}};
   } catch (const InputError& error) {

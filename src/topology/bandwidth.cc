@@ -96,7 +96,7 @@ class Assumer {
 
   void Report(Findings& findings) const {
     if (!from_table_.empty()) {
-      findings.Info("assumed_bandwidth",
+      findings.Info(FindingCode::kAssumedBandwidth,
                     fmt::format("the input gives no bandwidth for {}, so it is taken from a table "
                                 "of typical hardware; --bandwidth TYPE=GBPS sets your own",
                                 Listed({from_table_.begin(), from_table_.end()}, 8)));
@@ -196,7 +196,7 @@ void AssumeBandwidths(Topology& topology, const Overrides& overrides, Findings& 
     };
     if (std::ranges::none_of(topology.links, uses)) {
       findings.Warn(
-          "unused_bandwidth",
+          FindingCode::kUnusedBandwidth,
           fmt::format("--bandwidth names '{}', but no link of that type needs one", entry.first));
     }
   }

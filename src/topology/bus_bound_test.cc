@@ -83,7 +83,7 @@ TEST(JobLinks, AJobWithSomeOfTheGpusIsMappedByTheFlagOrNotAtAll) {
   EXPECT_TRUE(findings.list().empty());
   EXPECT_EQ(JobLinks(four, job, "", findings).Bound(job, std::ssize(job)).bytes_per_second,
             std::nullopt);
-  EXPECT_TRUE(findings.Has("unmapped_devices"));
+  EXPECT_TRUE(findings.Has(FindingCode::kUnmappedDevices));
   for (const char* wrong : {"2", "2,2", "2,7"}) {
     EXPECT_THROW(JobLinks(four, job, wrong, findings), UsageError);
   }

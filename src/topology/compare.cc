@@ -115,7 +115,7 @@ class UnitComparison {
       const Device& device = side.devices[i];
       if (matches.contains(i)) continue;
       if (side.form != other.form && !device.accelerator()) {
-        findings_.Info("different_forms",
+        findings_.Info(FindingCode::kDifferentForms,
                        "the inputs are in different forms, which list different NICs, CPUs and "
                        "switches; those that only one has are not compared");
       } else {

@@ -73,7 +73,7 @@ void AddBadPorts(const Topology& unit, std::vector<Difference>& rows, Findings& 
     if (bad.empty() && !gpu.ports.empty() && std::ssize(gpu.ports) < most_by_model[gpu.model])
       rows.push_back(AboutDevice(unit, "weaker_link", gpu));
     if (!bad.empty() && InactiveByDesign(gpu, most_active)) {
-      findings.Info("unused_links",
+      findings.Info(FindingCode::kUnusedLinks,
                     "some NVLinks are inactive, on every card alike; cards in slots use only those "
                     "that a bridge joins");
     } else {

@@ -87,11 +87,11 @@ JobLinks::JobLinks(Topology topology, std::span<const JobDevice> devices, std::s
     if (!visible.empty()) {
       positions = VisiblePositions(*host.machine, visible, highest);
     } else if (own.size() == positions.size() && highest == std::ssize(positions) - 1) {
-      findings.Info("assumed_device_order",
+      findings.Info(FindingCode::kAssumedDeviceOrder,
                     "the profile's devices are taken to be in the topology's order; "
                     "--visible-devices gives another");
     } else {
-      findings.Warn("unmapped_devices",
+      findings.Warn(FindingCode::kUnmappedDevices,
                     fmt::format("the job has {} of the topology's {}, and a profile does not say "
                                 "which; give its CUDA_VISIBLE_DEVICES as --visible-devices",
                                 own.size(), Counted(positions.size(), "accelerator")));

@@ -75,7 +75,8 @@ void ReportNotExported(const Topology& topology, std::size_t links_left, Finding
   if (topology.torus) lost.emplace_back("TPU coordinates");
   if (topology.HasLinksBetweenHosts()) lost.emplace_back("the hosts of linked devices");
   if (lost.empty()) return;
-  findings.Warn("not_exported", "a ListDevicesResponse cannot hold " + Listed(lost, lost.size()));
+  findings.Warn(FindingCode::kNotExported,
+                "a ListDevicesResponse cannot hold " + Listed(lost, lost.size()));
 }
 
 }  // namespace

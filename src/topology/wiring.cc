@@ -48,7 +48,7 @@ class WiringCheck {
     if (faults_.rows.empty()) CheckUnlinked();
     if (faults_.rows.empty() && !best_->switched) CheckTotals();
     if (!odd_.empty()) {
-      findings.Warn("fewer_links",
+      findings.Warn(FindingCode::kFewerLinks,
                     fmt::format("{}: {} {} fewer direct links than the other GPUs; compare with a "
                                 "healthy host to be sure",
                                 UnitName(unit_), Listed(odd_), odd_.size() == 1 ? "has" : "have"));

@@ -63,7 +63,7 @@ void ClockShift::Apply(Activity& activity) {
     if (!device.on_host && device.has_ops()) Shift(device, activity.device_shift_ps);
   });
   activity.findings.Info(
-      "device_clock_shifted",
+      FindingCode::kDeviceClockShifted,
       fmt::format("{}: work was recorded up to {} before its launch, so the devices' clock is "
                   "moved on by that much",
                   activity.host_name, FormatPs(activity.device_shift_ps)));

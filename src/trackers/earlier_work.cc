@@ -93,7 +93,7 @@ void FindEarlierWork(Activity& activity) {
   }
   if (longest_ps == 0) return;
   activity.findings.Warn(
-      "earlier_work",
+      FindingCode::kEarlierWork,
       fmt::format("{}: the host waited {} for work that was launched before the capture and is not "
                   "in it, so that time is not idle, and steps start after it; synchronize "
                   "before the capture starts",

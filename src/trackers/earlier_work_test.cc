@@ -47,7 +47,7 @@ TEST_F(EarlierWork, AFirstLaunchThatIsHeldUpWhileTheHostWaitsIsNoIdleTime) {
   activity_.host.waits.push_back({Us(200, 9010)});
   FindEarlierWork(activity_);
   EXPECT_THAT(gpu().dropped, testing::ElementsAre(Us(105, 9000)));
-  EXPECT_TRUE(activity_.findings.Has("earlier_work"));
+  EXPECT_TRUE(activity_.findings.Has(FindingCode::kEarlierWork));
 }
 
 TEST_F(EarlierWork, ASlowLaunchIsNone) {

@@ -459,7 +459,7 @@ void HostStates::Report() const {
       frames_ * kFramePs < running_ps_ / kPartsOfTime)
     return;
   activity_.findings.Info(
-      "python_tracer_overhead",
+      FindingCode::kPythonTracerOverhead,
       fmt::format("{}: the Python tracer recorded {} calls in {}, which slows the host, so waits "
                   "for it are longer than without a profiler; capture with python_tracer_level=0 "
                   "for true times",

@@ -75,7 +75,7 @@ void MarkUnrecorded(Activity& activity, std::span<const Unrecorded> launches,
   }
   if (lost == 0) return;
   activity.findings.Fail(
-      "lost_kernels",
+      FindingCode::kLostKernels,
       fmt::format("{}: the tracer lost {} that the host launched, so totals are too low, and the "
                   "steps that had them are not counted; capture fewer steps",
                   activity.host_name, Counted(lost, "kernel")));

@@ -38,7 +38,7 @@ class LostLaunches : public testing::Test {
 TEST_F(LostLaunches, OneSpoilsOnlyItsOwnStep) {
   MarkUnrecorded(activity_, std::array{Unrecorded{2, 10 * kPsPerMs, nullptr}}, gpus_);
   EXPECT_THAT(dropped(), testing::ElementsAre(Ms(10, 20)));
-  EXPECT_TRUE(activity_.findings.Has("lost_kernels"));
+  EXPECT_TRUE(activity_.findings.Has(FindingCode::kLostKernels));
 }
 
 TEST_F(LostLaunches, WorkThatWasStillQueuedAtTheEndIsNoLoss) {
@@ -57,7 +57,7 @@ TEST_F(LostLaunches, CallsThatLaunchNothingHaveLostItOnlyIfTheirLikeDoLaunch) {
   calls.Add(1, std::array{Sign{"step", Ms(10, 12)}, Sign{"step", Ms(14, 16)}});
   calls.Mark(activity_);
   EXPECT_THAT(dropped(), testing::ElementsAre(Ms(10, 20)));
-  EXPECT_TRUE(activity_.findings.Has("dropped_events"));
+  EXPECT_TRUE(activity_.findings.Has(FindingCode::kDroppedEvents));
 }
 
 }  // namespace

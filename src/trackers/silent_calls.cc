@@ -43,7 +43,7 @@ void SilentCalls::Mark(Activity& activity) const {
   if (starts_ps.size() < kFewestSilent) return;
   MarkLostLaunches(activity, starts_ps);
   activity.findings.Fail(
-      "dropped_events",
+      FindingCode::kDroppedEvents,
       fmt::format("{}: the tracer has neither launches nor kernels for {} of compiled programs, so "
                   "totals are too low, and their steps are not counted; capture fewer steps",
                   activity.host_name, Counted(starts_ps.size(), "call")));

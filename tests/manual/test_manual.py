@@ -48,6 +48,15 @@ def test_every_link_leads_to_a_page_and_a_heading():
                 assert anchor in names, (page, target, anchor)
 
 
+def test_every_finding_that_has_help_is_used():
+    sources = [path for path in (ROOT / "src").rglob("*.cc") if not path.stem.endswith("_test")]
+    used = {
+        code for path in sources for code in re.findall(r"FindingCode::(\w+)", path.read_text())
+    }
+    header = (ROOT / "src" / "base" / "finding_codes.h").read_text()
+    assert used == set(re.findall(r"^  (k\w+),", header, re.M)) - {"kCount"}
+
+
 def test_the_manual_lists_each_finding_on_the_page_that_its_help_names():
     listed = {
         (code, f"docs/{page.name}")

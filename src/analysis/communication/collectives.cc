@@ -214,7 +214,7 @@ class CollectiveCollector {
     }
     if (collectives_.empty()) {
       capture_.findings().Info(
-          "no_collectives",
+          FindingCode::kNoCollectives,
           "no collective ran; they appear when a program is sharded over several devices");
     }
     const bool matched_any = BlameStragglers();
@@ -266,7 +266,7 @@ class CollectiveCollector {
       }
       if (std::abs(skew.ps) < kPsPerMs) continue;
       capture_.findings().Info(
-          "clock_skew",
+          FindingCode::kClockSkew,
           fmt::format("the clock of {} is {} {} that of {}; waits are corrected for it", host,
                       FormatPs(std::abs(skew.ps)), skew.ps > 0 ? "ahead of" : "behind",
                       hosts_[reference].first));
@@ -290,7 +290,7 @@ class CollectiveCollector {
       }
       if (rendezvous.lacks_members()) {
         capture_.findings().Info(
-            "missing_peers",
+            FindingCode::kMissingPeers,
             "some members of a group are not in these files, so the straggler may be one of them");
       }
     }
@@ -318,10 +318,11 @@ class CollectiveCollector {
       if (!least || bound.bytes_per_second < least->bytes_per_second) least = std::move(bound);
     }
     if (least && !least->bytes_per_second) {
-      capture_.findings().Info("unknown_bound", "a collective has no bound: " + least->reason);
+      capture_.findings().Info(FindingCode::kUnknownBound,
+                               "a collective has no bound: " + least->reason);
     }
     if (least && bus_bytes_per_second > least->bytes_per_second.value_or(INFINITY)) {
-      capture_.findings().Warn("above_bound",
+      capture_.findings().Warn(FindingCode::kAboveBound,
                                "a collective ran faster than its links should allow; check the "
                                "topology and --bandwidth");
     }
@@ -355,7 +356,7 @@ class CollectiveCollector {
       const hlo::Groups& groups = row.described.groups;
       if (row.unmatched > 0) {
         capture_.findings().Warn(
-            "unmatched_collectives",
+            FindingCode::kUnmatchedCollectives,
             fmt::format("{} of {} could not be found on every device, and is left out of the waits",
                         Counted(row.unmatched, "instance"), std::get<1>(key)));
       }
@@ -365,7 +366,7 @@ class CollectiveCollector {
       const double bus = hlo::BusBytes(row.kind, bytes, members) * per_second;
       const double known_bus = row.described.ragged ? NAN : bus;
       if (row.described.ragged) {
-        capture_.findings().Info("ragged_payload",
+        capture_.findings().Info(FindingCode::kRaggedPayload,
                                  "a ragged all-to-all's payload is the room for its result, so it "
                                  "and its bandwidths are only upper bounds");
       }
@@ -475,7 +476,7 @@ Report Collectives(Capture& capture, const std::optional<Wiring>& wiring) {
       });
   // Then all of the job's communication is on the host.
   if (collector.empty() && capture.selection().devices.choices.empty() &&
-      capture.findings().Has("host_collectives")) {
+      capture.findings().Has(FindingCode::kHostCollectives)) {
     Selection selection = capture.selection();
     selection.devices.choices = {"CPU"};
     Capture on_host(capture.job(), std::move(selection));

@@ -188,7 +188,7 @@ std::vector<DeviceCall> CallFinder::On(const activity::Device& device, Findings&
     const auto is_cut = [&](const DeviceCall& call) { return call.run == run; };
     if (cut != nullptr) std::ranges::copy_if(calls, std::back_inserter(*cut), is_cut);
     std::erase_if(calls, is_cut);
-    findings.Info("partial_calls", "a call that the capture cut short is not counted");
+    findings.Info(FindingCode::kPartialCalls, "a call that the capture cut short is not counted");
   }
   return calls;
 }
@@ -204,7 +204,7 @@ std::vector<CallTimes> ReadCalls(Capture& capture, const Pattern& match,
         if (std::ranges::any_of(activity.devices, [](const activity::Device& d) {
               return d.runs_inferred && !d.runs.empty();
             })) {
-          capture.findings().Info("inferred_calls",
+          capture.findings().Info(FindingCode::kInferredCalls,
                                   "this producer does not mark calls, so one starts wherever its "
                                   "program's first op runs");
         }
@@ -229,7 +229,7 @@ Report Calls(Capture& capture) {
                   calls.devices});
   }
   if (table.rows() == 0) {
-    capture.findings().Warn("no_calls",
+    capture.findings().Warn(FindingCode::kNoCalls,
                             "no compiled program or scope that ran matches; `xplainer ops --by "
                             "module` and `--by scope` list "
                             "them, and only jitted functions have calls");

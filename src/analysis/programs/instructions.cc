@@ -109,7 +109,7 @@ class HloCollector {
                       *query_.instruction));
     }
     if (!has_hlo_ && text_.rows() == 0 && !capture_.selection().match.given()) {
-      capture_.findings().Info("no_hlo",
+      capture_.findings().Info(FindingCode::kNoHlo,
                                "the profile holds no HLO; only jitted functions have any, and the "
                                "capture needs enable_hlo_proto");
     }
@@ -121,7 +121,7 @@ class HloCollector {
     }
     if (instructions_.rows() > 1) {
       capture_.findings().Info(
-          "several_instructions",
+          FindingCode::kSeveralInstructions,
           fmt::format("{} match; --instruction and --module choose one to show in full",
                       Counted(instructions_.rows(), "instruction")));
     }

@@ -72,7 +72,7 @@ class MemoryCollector {
 
   Report Finish() {
     if (allocators_.rows() == 0) {
-      capture_.findings().Info("no_allocations",
+      capture_.findings().Info(FindingCode::kNoAllocations,
                                "no allocator recorded its work; those of GPUs and TPUs do, at host "
                                "tracer level 2, but not the CPU's");
     }

@@ -40,7 +40,7 @@ void MemoryPlans::Add(const activity::Program& program) {
   const std::vector<const hlo::Instruction*> donatable = hlo::DonatableArguments(module);
   for (const hlo::StaticMemory& memory : hlo::StaticMemoryOf(module)) {
     if (!memory.traced) {
-      findings_.Info("no_heap_trace",
+      findings_.Info(FindingCode::kNoHeapTrace,
                      "a module without a heap trace counts its temporaries at the size of their "
                      "allocation, and has no use over its order");
     }
@@ -95,7 +95,7 @@ MemoryPlans::Tables MemoryPlans::Finish() {
   using namespace column;
   if (plans_.empty()) {
     findings_.Info(
-        "no_buffer_assignment",
+        FindingCode::kNoBufferAssignment,
         "no compiled program's memory plan is in the profile; capture with enable_hlo_proto");
   }
   std::ranges::stable_sort(plans_, std::greater(), &Plan::peak_bytes);

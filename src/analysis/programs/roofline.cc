@@ -127,7 +127,7 @@ class RooflineCollector {
                    counted.flops / counted_ps * 1e12, counted.ps_at_peak / counted_ps});
     if (unknown_ps_ > 0) {
       capture_.findings().Warn(
-          "unknown_cost",
+          FindingCode::kUnknownCost,
           fmt::format(
               "the FLOPs of {} of op time are unknown (opaque calls, or ops without HLO), so "
               "FLOP rates and MFU of steps are lower bounds",
@@ -145,7 +145,7 @@ class RooflineCollector {
       const std::string which =
           types.empty() ? "peaks" : "peaks for " + Listed({types.begin(), types.end()});
       capture_.findings().Info(
-          "unknown_peaks",
+          FindingCode::kUnknownPeaks,
           fmt::format("{}'s {} are unknown; give --peak-flops{} to see bounds and utilisation",
                       chip.empty() ? "this device" : chip, which,
                       peaks_.empty() ? " and --peak-bandwidth" : ""));
@@ -212,9 +212,10 @@ class RooflineCollector {
     }
     if (!too_fast.empty()) {
       capture_.findings().Warn(
-          "above_peak", fmt::format("{} ran faster than the peak allows, so the peak or the FLOPs "
-                                    "are wrong, and so is the MFU; --peak-flops sets the peak",
-                                    Listed(too_fast)));
+          FindingCode::kAbovePeak,
+          fmt::format("{} ran faster than the peak allows, so the peak or the FLOPs "
+                      "are wrong, and so is the MFU; --peak-flops sets the peak",
+                      Listed(too_fast)));
     }
     return table;
   }

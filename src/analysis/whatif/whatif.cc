@@ -207,18 +207,18 @@ class Predictor {
     Findings& findings = capture_.findings();
     if (graph_.guesses().inferred_waits) {
       findings.Info(
-          "inferred_waits",
+          FindingCode::kInferredWaits,
           "the host seems to wait for the devices in places that are not marked as waits, "
           "and is simulated so");
     }
     if (graph_.guesses().unknown_launches) {
       findings.Info(
-          "unknown_launches",
+          FindingCode::kUnknownLaunches,
           "the profile does not say when work was launched, so each gap keeps its length, "
           "and the host never becomes the limit; large gains may be too high");
     }
     if (question_.overlap) {
-      findings.Info("overlap_bound",
+      findings.Info(FindingCode::kOverlapBound,
                     "--overlap gives a bound: it lets no compute wait for communication, though "
                     "some needs its result");
     }
@@ -228,7 +228,7 @@ class Predictor {
     prediction_.AddRow(
         {RoundedPs(base_ps), RoundedPs(replayed_ps), Cell(), Cell(), Cell(), Cell()});
     capture_.findings().Warn(
-        "replay_mismatch",
+        FindingCode::kReplayMismatch,
         fmt::format("with no change, the simulated step is {} off the measured one, so nothing is "
                     "predicted; {}. Capture or choose more steps, after the warm-up",
                     FormatChange(replayed_ps / base_ps - 1),

@@ -90,7 +90,7 @@ Report CompareCommand(const Request& request) {
              : std::ranges::any_of(suites[0].origins(), is_filed) &&
                    HoldsResultsOf(suites[0], suites[1]);
   if (itself) {
-    findings[0].Fail("same_results",
+    findings[0].Fail(FindingCode::kSameResults,
                      "the base holds the candidate's own results; compare with an earlier commit");
   }
   findings[0].Add(findings[1].list());

@@ -317,7 +317,7 @@ Report Convert(const Request& request) {
     message::CheckBinary(source->bytes(), source->name(), *kinds.front()->type());
   }
   if (source->bytes().empty()) {
-    findings.Warn("empty_message", fmt::format("{}: the file is empty", source->name()));
+    findings.Warn(FindingCode::kEmptyMessage, fmt::format("{}: the file is empty", source->name()));
   }
   const std::size_t size_bytes = WriteOutput(request, [&](const Sink& write) {
     if (copying) {

@@ -72,7 +72,7 @@ std::optional<Table> TopologyDifferences(const Request& request, Findings& findi
   const topology::Topology after = topo::Open({*candidate}, {}, request.stop(), findings);
   Table table = topology::DifferenceTable("topology", topology::Compare(before, after, findings));
   if (table.rows() > 0) {
-    findings.Warn("unlike_topologies",
+    findings.Warn(FindingCode::kUnlikeTopologies,
                   "the sides are wired differently, which may be part of the change");
   }
   return table;

@@ -37,14 +37,14 @@ Stacks ChosenStacks(const Request& request, analysis::Capture& capture) {
   if (choice == "events") return StacksOfEvents(capture);
   Stacks stacks = StacksOfOps(capture);
   if (choice || !stacks.samples().empty()) return stacks;
-  capture.findings().Info("stacks_of_events",
+  capture.findings().Info(FindingCode::kStacksOfEvents,
                           "no op was chosen, so the stacks are those of events");
   return StacksOfEvents(capture);
 }
 
 void WarnIfEmpty(std::int64_t count, analysis::Capture& capture) {
   if (count > 0) return;
-  capture.findings().Warn("empty_output",
+  capture.findings().Warn(FindingCode::kEmptyOutput,
                           "the file holds no events: the profile has none that pass the filters");
 }
 
@@ -97,7 +97,7 @@ void WarnIfInRun(const Request& request, const std::string& path, analysis::Capt
       continue;
     if (std::ranges::count(request.inputs(), host.file.path, &Input::path) > 0) return;
     capture.findings().Warn(
-        "output_among_inputs",
+        FindingCode::kOutputAmongInputs,
         fmt::format("{} is in the run's folder, where other tools may read it as one "
                     "more host and count its events twice; move it out",
                     path));
@@ -114,7 +114,7 @@ Report Rewrite(const Request& request, analysis::Capture capture, const std::opt
   WarnIfEmpty(written.events, capture);
   WarnIfInRun(request, path, capture);
   if (size_bytes > INT32_MAX) {
-    capture.findings().Warn("too_large_for_protobuf",
+    capture.findings().Warn(FindingCode::kTooLargeForProtobuf,
                             "the file passes 2 GiB, which xplainer reads but XProf and JAX do not; "
                             "`xplainer trim` cuts it down");
   }

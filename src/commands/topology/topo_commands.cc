@@ -164,7 +164,7 @@ void ReportUnchecked(const std::vector<Topology>& units, const Request& request,
     }
   }
   if (!unchecked.empty())
-    findings.Warn("no_links", "there is no link to check on " + Listed(unchecked));
+    findings.Warn(FindingCode::kNoLinks, "there is no link to check on " + Listed(unchecked));
 }
 
 Report Diff(const Request& request) {
@@ -216,7 +216,8 @@ Report Check(const Request& request) {
     problems.push_back({name, "missing_host"});
     hosts.AddRow({name, Cell(), Cell(), 1, true});
   }
-  if (!odd.empty()) findings.Warn("host_differs", "unlike the other hosts: " + Listed(odd, 16));
+  if (!odd.empty())
+    findings.Warn(FindingCode::kHostDiffers, "unlike the other hosts: " + Listed(odd, 16));
   if (problems.empty()) ReportUnchecked(units, request, findings);
   const Outcome without_problems = sure ? Outcome::kFine : Outcome::kCannotTell;
   return {.tables = {topology::DifferenceTable("problems", problems), std::move(hosts)},

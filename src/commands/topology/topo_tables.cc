@@ -111,11 +111,11 @@ std::map<const Device*, int> CudaNumbers(const std::vector<const Device*>& gpus,
   const bool by_amd =
       gpus.front()->generation.starts_with("gfx") || gpus.front()->name.starts_with("rsmi");
   if (by_amd) {
-    findings.Info("device_numbering",
+    findings.Info(FindingCode::kDeviceNumbering,
                   "these are the input's numbers; ROCm reads CUDA_VISIBLE_DEVICES but has an order "
                   "of its own, so check them against `rocm-smi --showbus`");
   } else if (!sure) {
-    findings.Warn("device_numbering",
+    findings.Warn(FindingCode::kDeviceNumbering,
                   "the input has one process's numbers for its GPUs, so CUDA_VISIBLE_DEVICES is "
                   "right only if that process saw them all; `nvidia-smi topo -m` is sure");
   }
@@ -195,11 +195,12 @@ Table EdgeTable(const Graph& graph, const topology::Shape& shape,
       long_edges.push_back(fmt::format("{} to {} ({} hops)", from, to, *edge.hops));
   }
   if (!long_edges.empty()) {
-    findings.Warn("long_edges", fmt::format("{} of {} edges take more than one hop: {}",
-                                            long_edges.size(), edges.size(), Listed(long_edges)));
+    findings.Warn(FindingCode::kLongEdges,
+                  fmt::format("{} of {} edges take more than one hop: {}", long_edges.size(),
+                              edges.size(), Listed(long_edges)));
   }
   if (!unlinked.empty()) {
-    findings.Warn("unlinked_edges",
+    findings.Warn(FindingCode::kUnlinkedEdges,
                   fmt::format("{} of {} edges have no way over the known links, and go through "
                               "hosts or the network: {}",
                               unlinked.size(), edges.size(), Listed(unlinked)));
@@ -232,7 +233,7 @@ std::vector<Table> RingTables(const Graph& graph, const topology::Ring& ring, Fi
         {ring.score.weakest, ring.score.total, exact, ring.bound.weakest, ring.bound.total});
   }
   if (graph.size() > topology::kMostForExactRing) {
-    findings.Info("heuristic",
+    findings.Info(FindingCode::kHeuristic,
                   fmt::format("past {} devices the search is a heuristic; no ring has a weakest "
                               "link above {} or a total above {}{}",
                               topology::kMostForExactRing, ring.bound.weakest, ring.bound.total,
@@ -251,11 +252,11 @@ std::vector<Table> PickTables(const Graph& graph, const topology::Pick& pick, Fi
   score.AddRow(
       {pick.score.weakest > 0 ? Cell(pick.score.weakest) : Cell(), pick.score.total, pick.exact});
   if (!pick.exact) {
-    findings.Info("heuristic",
+    findings.Info(FindingCode::kHeuristic,
                   "there are too many sets to try them all, so a better one may exist");
   }
   if (!pick.score.connected) {
-    findings.Warn("not_connected", "the links do not join all of the chosen devices");
+    findings.Warn(FindingCode::kNotConnected, "the links do not join all of the chosen devices");
   }
   return {std::move(table), std::move(score), EnvironmentTable(graph, pick.nodes, findings)};
 }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/findings.h"
 #include "base/strings.h"
 #include "base/unicode.h"
 #include "table/json.h"
@@ -221,10 +222,12 @@ void ShowDifferences(const Report& report, Page& page) {
 
 void ShowProblems(const Report& report, Page& page) {
   const bool partial = std::ranges::any_of(report.findings, [](const Finding& finding) {
-    return std::ranges::count(
-               Words("fewer_links no_links pcie_only partial_topology no_peer_access"),
-               finding.code) > 0 ||
-           (finding.code == "hidden_peers" && finding.severity != Severity::kInfo);
+    constexpr std::array kPartial = {FindingCode::kFewerLinks, FindingCode::kNoLinks,
+                                     FindingCode::kPcieOnly, FindingCode::kPartialTopology,
+                                     FindingCode::kNoPeerAccess};
+    return std::ranges::count(kPartial, finding.code,
+                              [](FindingCode code) { return NameOf(code); }) > 0 ||
+           (HasCode(finding, FindingCode::kHiddenPeers) && finding.severity != Severity::kInfo);
   });
   if (report.tables.front().rows() > 0 || !partial) return ShowDifferences(report, page);
   page.Paragraph(report.outcome == Outcome::kCannotTell

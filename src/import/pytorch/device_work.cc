@@ -122,7 +122,7 @@ void DeviceWork::ReportLosses(std::int64_t work_events) {
   const bool counters =
       std::ranges::count(trace_.types, Category::kCounterRange, &SpanType::category) > 0;
   trace_.findings.Fail(
-      "lost_kernels",
+      FindingCode::kLostKernels,
       fmt::format("{} of {} kernel launches have no kernel in the trace; {}", lost, launched,
                   counters ? "it was captured with profiler_metrics, which records counters in "
                              "place of kernels"
@@ -137,7 +137,7 @@ void DeviceWork::ReportSilences() {
   for (Span* span : silent)
     ChangeRole(*span, attribution_.variants[span->type - 1].role, /*lost_work=*/true);
   trace_.findings.Fail(
-      "dropped_events",
+      FindingCode::kDroppedEvents,
       fmt::format(
           "the GPU's records are missing for part of the capture, as when the profiler's "
           "buffer is full: the host went on with {} that launch kernels elsewhere, and have "

@@ -320,7 +320,7 @@ void WriteProfile(Trace& trace, const std::string& stem, const File& file,
   ReportUnreadAccelerator(trace);
   if (std::ranges::count(trace.types, "[memory]", &SpanType::name) > 0 &&
       std::ranges::count(trace.stat_names, "Total Allocated") == 0) {
-    trace.findings.Info("relative_memory",
+    trace.findings.Info(FindingCode::kRelativeMemory,
                         "this PyTorch recorded no memory totals, so they leave out all that was "
                         "allocated before the capture");
   }

@@ -123,7 +123,7 @@ std::vector<bool> SettleExecutions(Activity& activity, std::span<const KernelCou
   }
   if (inferred) {
     activity.findings.Info(
-        "inferred_counts",
+        FindingCode::kInferredCounts,
         "the executions of ops with several kernels were counted from the order of their kernels");
   }
   return spans_streams;

@@ -53,7 +53,7 @@ class GpuReader : public Reader {
                                  std::span<const SpanType> /*types*/) override {
     if (HasTypeMatching(threads, "*CommandBuffer disabled when profiling*")) {
       activity_.findings.Warn(
-          "command_buffers_off",
+          FindingCode::kCommandBuffersOff,
           "XLA switches command buffers (CUDA graphs) off while it is profiled, so launches take "
           "longer here than in the real job; capture with "
           "XLA_FLAGS=--xla_enable_command_buffers_during_profiling=true");
@@ -69,7 +69,7 @@ class GpuReader : public Reader {
   void FinishOps() override {
     spans_streams_ = SettleExecutions(activity_, streams_.counts());
     if (streams_.followed_graphs()) {
-      activity_.findings.Info("command_buffers",
+      activity_.findings.Info(FindingCode::kCommandBuffers,
                               "kernels inside command buffers (CUDA graphs) were traced to their "
                               "ops by name, and by their order in the program");
     }
@@ -115,7 +115,7 @@ class GpuReader : public Reader {
     }
     if (unattributed_ps == 0) return;
     activity_.findings.Warn(
-        "unattributed_kernels",
+        FindingCode::kUnattributedKernels,
         fmt::format("{}: {} of op time is in kernels of a CUDA graph that match no HLO op; see "
                     "`ops --by kernel`, or capture with XLA_FLAGS=--xla_gpu_enable_command_buffer=",
                     activity_.host_name, FormatFraction(Ratio(unattributed_ps, all_ps))));

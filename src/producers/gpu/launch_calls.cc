@@ -227,7 +227,7 @@ void LaunchCalls::ReportUnstamped(std::span<const Recorded> gpus) const {
   }
   activity.events_range.start_ps = start_ps;
   activity.findings.Warn(
-      "unstamped_kernels",
+      FindingCode::kUnstampedKernels,
       fmt::format("{}: the tracer handed in {} without a time, which {} left out",
                   activity.host_name, Counted(count, "kernel"), count == 1 ? "is" : "are"));
 }
@@ -245,13 +245,13 @@ void LaunchCalls::ReportLosses(std::span<const Recorded> gpus) const {
   }
   if (!silent.empty()) {
     activity.findings.Warn(
-        "unrecorded_devices",
+        FindingCode::kUnrecordedDevices,
         fmt::format("{}: the job used {}, but the tracer recorded none of their work, so averages "
                     "over devices are not the job's; capture again, with a newer tracer if you can",
                     activity.host_name, Listed(silent)));
   }
   // Calls name no device, so they would mark time as lost on the few that were recorded.
-  if (!activity.findings.Has("unrecorded_devices")) silent_calls_.Mark(activity);
+  if (!activity.findings.Has(FindingCode::kUnrecordedDevices)) silent_calls_.Mark(activity);
   MarkUnrecorded(activity, FindUnrecorded(gpus), gpus);
 }
 

@@ -116,7 +116,8 @@ bool StreamRepairs::Apply(const OfLine& repairs, profile::Event& event) {
 void StreamRepairs::Report(Activity& activity) const {
   if (lines_.empty()) return;
   activity.events_range = events_range_;
-  activity.findings.Fail("impossible_times", fmt::format("{}: {}", activity.host_name, message_));
+  activity.findings.Fail(FindingCode::kImpossibleTimes,
+                         fmt::format("{}: {}", activity.host_name, message_));
 }
 
 }  // namespace xplainer::producers

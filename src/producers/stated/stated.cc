@@ -30,7 +30,7 @@ class StatedReader : public Reader {
 
   void FinishOps() override {
     if (!has_host_collectives_ || reading_.host_ops) return;
-    activity_.findings.Info("host_collectives",
+    activity_.findings.Info(FindingCode::kHostCollectives,
                             "Gloo's collectives run on the host, and are not among the GPU's "
                             "work; --device CPU shows them");
   }

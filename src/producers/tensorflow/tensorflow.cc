@@ -142,7 +142,7 @@ class TensorFlowReader : public Reader {
   void FinishOps() override {
     Activity& activity = reading_.activity;
     if (!left_out_ || std::ranges::none_of(activity.devices, &Device::has_ops)) return;
-    activity.findings.Info("host_ops_left_out",
+    activity.findings.Info(FindingCode::kHostOpsLeftOut,
                            "ops on the host's CPU are left out beside those on accelerators; "
                            "--device CPU shows them");
     if (reading_.options.devices.choices.empty()) CheckReplicas(activity);
@@ -163,7 +163,7 @@ class TensorFlowReader : public Reader {
         reading_.device_planes, [](const DevicePlane& device) { return HasOps(*device.plane); }));
     if (recorded >= replicas || recorded == reading_.device_planes.size()) return;
     activity.findings.Warn(
-        "unrecorded_devices",
+        FindingCode::kUnrecordedDevices,
         fmt::format("{}: the job has at least {}, but only {} recorded any work, so the step is "
                     "not whole; capture again after the warm-up, for several steps",
                     activity.host_name, Counted(replicas, "replica"), Counted(recorded, "device")));

@@ -126,7 +126,7 @@ void OpCatalog::JoinByName(Group& group, const std::vector<Program*>& taken) {
   group.program = best.size() == 1 ? best.front() : nullptr;
   if (group.program != nullptr) return;
   activity_.findings.Warn(
-      "ambiguous_program",
+      FindingCode::kAmbiguousProgram,
       fmt::format("{}: {} ran under an id that the profile's HLO lacks, as a program from the "
                   "compilation cache does, and {} of that name fit it, so its ops lack scopes, "
                   "shapes and sources; capture once without the cache",

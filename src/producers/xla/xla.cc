@@ -161,7 +161,7 @@ void ReadTracerLevels(std::string_view options, Settings& settings, Findings& fi
     for (const auto& [name, field] : kLevels)
       settings[name].insert(std::to_string(wire::FindInteger(options, field)));
   } catch (const wire::Malformed&) {
-    findings.Warn("unknown_tracers", "the profile's tracer settings are damaged");
+    findings.Warn(FindingCode::kUnknownTracers, "the profile's tracer settings are damaged");
   }
 }
 

@@ -136,7 +136,7 @@ class CpuReader : public Reader {
 
   void ReportMissingEnds() {
     activity_.findings.Warn(
-        "no_end_markers",
+        FindingCode::kNoEndMarkers,
         fmt::format("{}: its XLA times an op only until it hands work to other threads, so large "
                     "ops are far too short and the rest shows as idle; step times hold, and newer "
                     "versions of JAX and TensorFlow record all of it",
@@ -146,7 +146,7 @@ class CpuReader : public Reader {
   void ReportLateMarkers() {
     if (late_markers == 0) return;
     activity_.findings.Info(
-        "late_end_markers",
+        FindingCode::kLateEndMarkers,
         fmt::format("{}: the end of {} was marked after its run had finished, and is cut there; "
                     "the CPUs were too busy for exact op times",
                     activity_.host_name, Counted(late_markers, "op")));
@@ -154,10 +154,11 @@ class CpuReader : public Reader {
 
   void ReportMixedDevices() {
     activity_.findings.Warn(
-        "mixed_devices", fmt::format("{}: its XLA does not say which CPU device ran an op, so they "
-                                     "show as one: op totals hold, busy and hidden time are of all "
-                                     "together, and calls are unknown; JAX 0.7.2 tells them apart",
-                                     activity_.host_name));
+        FindingCode::kMixedDevices,
+        fmt::format("{}: its XLA does not say which CPU device ran an op, so they "
+                    "show as one: op totals hold, busy and hidden time are of all "
+                    "together, and calls are unknown; JAX 0.7.2 tells them apart",
+                    activity_.host_name));
   }
 
   Reading& reading_;

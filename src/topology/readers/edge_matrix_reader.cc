@@ -110,7 +110,7 @@ std::optional<Topology> ReadEdgeMatrix(std::string_view text, const Reading& rea
     CheckEdgeRows(other, reading);
     if (other.rows == matrix.rows) continue;
     reading.Warn(
-        "several_matrices",
+        FindingCode::kSeveralMatrices,
         fmt::format("the log's matrices differ; the last, in line {}, is used", matrix.line));
   }
 

@@ -144,7 +144,7 @@ class HwlocReader {
     }
     if (has_nvidia_gpu_ && type.starts_with("0300") && !IsNvidiaGpu(pci)) {
       machine_.reading().findings.Info(
-          "other_graphics",
+          FindingCode::kOtherGraphics,
           fmt::format("the display adapter at {} is left out, as CUDA does not count it",
                       device.pci_address));
       return std::nullopt;

@@ -126,7 +126,7 @@ Torus TorusOf(const Place& extent, const Reading& reading) {
   if (reading.wrap.empty()) {
     axes = UsualWrap(extent);
     reading.findings.Info(
-        "assumed_wrap",
+        FindingCode::kAssumedWrap,
         fmt::format("a {}x{}x{} slice is taken to wrap around along {}; --wrap sets the axes",
                     extent[1], extent[2], extent[3], axes.empty() ? "no axis" : axes));
   }
@@ -182,7 +182,7 @@ void FindGaps(Topology& topology, const Reading& reading) {
     while (++place[axis] == topology.torus->extent[axis] && axis > kSliceAxis) place[axis--] = 0;
   }
   if (topology.absent.empty()) return;
-  reading.Warn("missing_device",
+  reading.Warn(FindingCode::kMissingDevice,
                fmt::format("the slice has gaps, the first at {}", topology.absent.front()));
 }
 

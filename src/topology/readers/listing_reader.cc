@@ -69,7 +69,7 @@ class ListingReader {
     if (topology_.devices.size() == listed.size()) {
       topology_.listing = std::make_shared<pb::ListDevicesResponse>(listing);
     } else {
-      reading_.Warn("partial_topology",
+      reading_.Warn(FindingCode::kPartialTopology,
                     fmt::format("it holds only the links that start at {}; those of its peers "
                                 "are unknown",
                                 topology_.devices.front().name));
@@ -90,7 +90,7 @@ class ListingReader {
     }
     if (device.kind == kCpu && device.memory_bytes == kNominalCpuBytes) {
       reading_.findings.Info(
-          "nominal_memory",
+          FindingCode::kNominalMemory,
           "TensorFlow states 256 MiB for every CPU device, whatever the machine has");
     }
     topology_.devices.push_back(std::move(device));
@@ -114,7 +114,8 @@ class ListingReader {
                                                            .number = link.device_id(),
                                                            .implied = true});
     if (to == from) {
-      reading_.Warn("self_link", fmt::format("the link from {} to itself is left out", name));
+      reading_.Warn(FindingCode::kSelfLink,
+                    fmt::format("the link from {} to itself is left out", name));
       return;
     }
     topology_.links.push_back(

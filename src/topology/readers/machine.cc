@@ -76,7 +76,7 @@ void Machine::AddAbsent(std::string name) {
 }
 
 void Machine::NoteLinkToProcessor() const {
-  reading_.findings.Info("processor_links",
+  reading_.findings.Info(FindingCode::kProcessorLinks,
                          "NVLink or C2C between GPUs and processors is left out, so paths through "
                          "the host have PCIe's rate and may be faster");
 }
@@ -84,7 +84,7 @@ void Machine::NoteLinkToProcessor() const {
 void Machine::NoteHiddenPeers() {
   hidden_peers_ = true;
   reading_.Warn(
-      "hidden_peers",
+      FindingCode::kHiddenPeers,
       "GPUs have direct links whose peers are hidden: each names its own GPU, as in some "
       "virtual machines. Only their PCIe paths are shown; `nvidia-smi topo -m` has the rest");
 }
@@ -101,7 +101,7 @@ Topology Machine::Finish() {
   if (topology_.devices.empty()) reading_.Refuse("it lists no devices");
   if (links_.empty() && !hidden_peers_ && topology_.Accelerators().size() > 1) {
     reading_.findings.Info(
-        "pcie_only",
+        FindingCode::kPcieOnly,
         "the XML states no NVLink or xGMI, so the links are PCIe paths; the machine may have "
         "faster ones, which `nvidia-smi topo -m` shows");
   }
@@ -148,7 +148,7 @@ void Machine::LinkThroughSwitches() {
       links_.emplace(std::pair(from, to), std::move(link));
       if (std::ranges::find_first_of(switches[from], switches[to]) == switches[from].end()) {
         reading_.findings.Info(
-            "switches_joined",
+            FindingCode::kSwitchesJoined,
             "the XML does not show links between switches; as NCCL does, they are taken for "
             "one fabric");
       }

@@ -61,7 +61,7 @@ class NcclReader {
     }
     if (!unlisted_.empty()) {
       machine_.reading().Warn(
-          "missing_device",
+          FindingCode::kMissingDevice,
           fmt::format("links to GPUs that it does not list are left out: {}. A dump has only the "
                       "GPUs of its job",
                       Listed(unlisted_)));

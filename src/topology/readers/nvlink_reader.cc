@@ -73,7 +73,7 @@ std::optional<Topology> PortsOfGpus(std::string_view text, const Reading& readin
 std::optional<Topology> ReadNvlinkStatus(std::string_view text, const Reading& reading) {
   std::optional<Topology> topology = PortsOfGpus(text, reading);
   if (topology) {
-    reading.findings.Info("hidden_peers",
+    reading.findings.Info(FindingCode::kHiddenPeers,
                           "`nvidia-smi nvlink --status` does not say where the links lead; paste "
                           "`nvidia-smi topo -m` into the same file for that");
   }

@@ -116,7 +116,8 @@ std::optional<Topology> SmiOfThisMachine(Findings& findings, const std::stop_tok
                                 "--format=csv,noheader,nounits", stop);
     AddGpuDetails(details.value_or(""), *topology);
   } catch (const InputError& error) {
-    findings.Warn("smi_failed", fmt::format("{}; GPUs or links may be missing", error.what()));
+    findings.Warn(FindingCode::kSmiFailed,
+                  fmt::format("{}; GPUs or links may be missing", error.what()));
   }
   return topology;
 }

@@ -19,8 +19,8 @@ void Reading::RefuseLine(std::size_t line, std::string_view problem) const {
   Refuse(fmt::format("line {}: {}", line, problem));
 }
 
-void Reading::Warn(std::string code, std::string_view message) const {
-  findings.Warn(std::move(code), fmt::format("{}: {}", file, message));
+void Reading::Warn(FindingCode code, std::string_view message) const {
+  findings.Warn(code, fmt::format("{}: {}", file, message));
 }
 
 void Reading::CheckDeviceCount(std::size_t count, std::size_t most) const {

@@ -26,7 +26,7 @@ struct Reading {
 
   [[noreturn]] void Refuse(std::string_view problem) const;
   [[noreturn]] void RefuseLine(std::size_t line, std::string_view problem) const;
-  void Warn(std::string code, std::string_view message) const;
+  void Warn(FindingCode code, std::string_view message) const;
   void CheckDeviceCount(std::size_t count, std::size_t most) const;
 };
 

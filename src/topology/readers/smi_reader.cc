@@ -170,7 +170,7 @@ Topology SmiTopology(SmiMatrix& matrix, const Reading& reading) {
     }
   }
   if (!ambiguous.empty()) {
-    reading.Warn("ambiguous_affinity",
+    reading.Warn(FindingCode::kAmbiguousAffinity,
                  fmt::format("the affinity columns of {} have run together, are cut off or name "
                              "a range of nodes, so their NUMA nodes are unknown",
                              Listed(ambiguous, 8)));
@@ -201,7 +201,7 @@ void MarkPeerAccess(const std::vector<const SmiMatrix*>& access, Topology& machi
   }
   if (pairs.empty()) return;
   const std::string& host = machine.devices.front().host;
-  reading.Warn("no_peer_access",
+  reading.Warn(FindingCode::kNoPeerAccess,
                fmt::format("peer access is off{} for {}, so their traffic goes through the host's "
                            "memory, and is slower than the links suggest",
                            host.empty() ? "" : " on " + host, Listed(pairs)));
@@ -292,7 +292,8 @@ std::vector<std::string> HostsWithoutMatrix(SmiPaste& paste, const Reading& read
     hosts.push_back(host);
     quotes.push_back(fmt::format("{} ('{}')", host, words.substr(0, kMostQuotedBytes)));
   }
-  if (!hosts.empty()) reading.Warn("missing_host", "no matrix came from " + Listed(quotes));
+  if (!hosts.empty())
+    reading.Warn(FindingCode::kMissingHost, "no matrix came from " + Listed(quotes));
   return hosts;
 }
 
