@@ -98,6 +98,10 @@ constexpr auto kFindingTypes = [] {
        "collectives"},
       {kMissingPeers, "missing_peers", "collectives",
        "A group has members that are not in the files.", "collectives"},
+      {kUnknownPeers, "unknown_peers", "collectives",
+       "Some sends and receives do not name their peer. `collectives` leaves out their waits, and "
+       "`whatif` keeps their length.",
+       "collectives"},
       {kNoCollectives, "no_collectives", "collectives",
        "No collective ran in the chosen time, on the chosen devices."},
       {kRaggedPayload, "ragged_payload", "collectives",

@@ -59,6 +59,7 @@ enum class FindingCode : std::uint8_t {
   kAssumedGroups,
   kClockSkew,
   kMissingPeers,
+  kUnknownPeers,
   kNoCollectives,
   kRaggedPayload,
   kUnmatchedCollectives,

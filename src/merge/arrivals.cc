@@ -46,7 +46,9 @@ std::optional<Collective> Identify(const activity::Op& op, const HostPlace& plac
       for (const std::int64_t member : group) key = Hash()(std::tuple(key, member));
     }
   }
-  const bool all = HasOnePayload(kind) || kind == "all-to-all" || kind == "barrier";
+  // Where a trace does not say who took part, there may have been several groups.
+  const bool all = (HasOnePayload(kind) || kind == "all-to-all" || kind == "barrier") &&
+                   (!stated || described.group_size);
   return Collective{key, all ? Role::kAll : Role::kSome, std::move(described)};
 }
 
@@ -62,6 +64,7 @@ ArrivalList::ArrivalList(const activity::Activity& activity, HostPlace place)
 
 std::uint32_t ArrivalList::CollectiveOf(const activity::Op& op) {
   std::optional<Collective> collective = Identify(op, host_.place);
+  host_.unknown_peers = host_.unknown_peers || (!collective && op.collective == "send-recv");
   if (!collective) return kNone;
   host_.collectives.push_back(*std::move(collective));
   return static_cast<std::uint32_t>(host_.collectives.size() - 1);

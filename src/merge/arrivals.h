@@ -28,7 +28,7 @@ struct Arrival {
 
 // What the members of a collective need of each other.
 enum class Role : std::uint8_t {
-  kAll,  // None can end before all have begun.
+  kAll,  // Its group is known, and none can end before all have begun.
   kSends,
   kReceives,
   kSome,
@@ -63,6 +63,8 @@ struct HostArrivals {
   std::vector<DeviceFacts> devices;
   std::vector<Collective> collectives;
   std::vector<Series> series;  // In order of device.
+  // Sends or receives were left out, since they name no peer.
+  bool unknown_peers = false;
 };
 
 // Sorts a host's arrivals into series.

@@ -37,10 +37,9 @@ Offsets OffsetsOf(std::span<const SharedSeries> shared, std::optional<std::int64
       const Rendezvous::Instance& other = series.rendezvous->instances()[matches[i]];
       ++offsets.count;
       offsets.ends_ps[series.role].push_back(offset_ps(own.end_ps, other.range.end_ps));
-      if (series.role == Role::kAll || series.role == Role::kSends)
-        offsets.at_least_ps.push_back(offset_ps(own.start_ps, other.range.end_ps));
-      if (series.role == Role::kAll || series.role == Role::kReceives)
-        offsets.at_most_ps.push_back(offset_ps(own.end_ps, other.last_start_ps));
+      if (series.role != Role::kAll) continue;
+      offsets.at_least_ps.push_back(offset_ps(own.start_ps, other.range.end_ps));
+      offsets.at_most_ps.push_back(offset_ps(own.end_ps, other.last_start_ps));
     }
   }
   return offsets;

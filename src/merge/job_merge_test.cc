@@ -72,9 +72,12 @@ TEST(JobMerge, AStragglerIsTheSameAmongAnyNumberOfRanks) {
   }
 }
 
-TEST(JobMerge, HalfOfTheRanksCanBeLate) {
-  EXPECT_TRUE(
-      JobOf(16, [](int rank, std::int64_t) { return rank % 2 == 1 ? 0.75 : 0.5; }).straggler);
+TEST(JobMerge, EveryRankThatIsAsLateIsNamed) {
+  const Straggler late = JobOf(6, [](int rank, std::int64_t) {
+                           return rank % 2 == 1 ? 0.75 : 0.5;
+                         }).straggler.value_or(Straggler());
+  EXPECT_EQ(late.host, "rank1");
+  EXPECT_THAT(late.also_late, testing::ElementsAre("rank3", "rank5"));
 }
 
 TEST(JobMerge, ASmallExcessMakesNoStraggler) {

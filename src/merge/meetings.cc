@@ -71,6 +71,11 @@ void Meetings::Align(const HostArrivals& host) {
 }
 
 void Meetings::Add(HostArrivals& host) {
+  if (host.unknown_peers && host.place.hosts > 1) {
+    findings_.Info(FindingCode::kUnknownPeers,
+                   "some sends and receives do not name their peer, so their waits are left out, "
+                   "and the straggler may be another");
+  }
   FindGroups(host);
   Align(host);
   for (Series& series : host.series) {

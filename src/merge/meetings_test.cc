@@ -131,6 +131,21 @@ TEST(Meetings, ABufferedSendWaitsOnlyAsLongAsItRuns) {
   EXPECT_THAT(WaitsUs(meetings), Each(10));
 }
 
+TEST(Meetings, ASendThatIsAwaitedLateStillMeetsItsOwnReceive) {
+  const Meetings meetings =
+      Meet({.patterns = {{1, Role::kSends, 100, 990}}, .place = {.machine = "box"}},
+           {.patterns = {{1, Role::kReceives, 0, 120}}, .place = {.machine = "box"}});
+  EXPECT_THAT(SkewsUs(meetings), ElementsAre(0, 0));
+  EXPECT_THAT(WaitsUs(meetings), Each(100));
+}
+
+TEST(Meetings, GroupsThatAreNotToldApartMoveNoClockOfOneMachine) {
+  const Meetings meetings =
+      Meet({.patterns = {{1, Role::kSome, 0, 100}}, .place = {.machine = "box"}},
+           {.patterns = {{1, Role::kSome, 400, 450}}, .place = {.machine = "box"}});
+  EXPECT_THAT(SkewsUs(meetings), ElementsAre(0, 0));
+}
+
 TEST(Meetings, SendsInBothDirectionsGiveTheSkew) {
   const Meetings meetings = Meet(
       {.patterns = {{1, Role::kSends, 0, 10}, {2, Role::kReceives, 20, 540}}, .numbered = true},

@@ -61,6 +61,32 @@ void Rendezvous::MatchByStep(std::span<const Arrival> arrivals,
   }
 }
 
+// As many arrivals as instances are paired in order, if enough of those pairs can have met.
+bool Rendezvous::MatchWhole(std::span<const Arrival> arrivals, std::int64_t skew_ps,
+                            std::vector<std::size_t>& matches) const {
+  // A clock may drift. Of several groups that look like one, only some end together.
+  const double least_share = role_ == Role::kSome ? 0.25 : 0.9;
+  if (arrivals.size() != instances_.size()) return false;
+  std::vector<std::size_t> by_start(instances_.size());
+  std::iota(by_start.begin(), by_start.end(), 0);
+  std::ranges::stable_sort(by_start, {},
+                           [&](std::size_t k) { return instances_[k].range.start_ps; });
+  std::size_t met = 0;
+  for (std::size_t i = 0; i < arrivals.size(); ++i) {
+    const Instance& instance = instances_[by_start[i]];
+    if (AreOfOtherSteps(arrivals[i], instance)) return false;
+    const TimeRange own = Unskewed(arrivals[i].range, skew_ps);
+    // A send may be done before its receive begins.
+    const bool began = role_ == Role::kSends || own.start_ps <= EndOf(instance) + kClockSlackPs;
+    const bool lasted =
+        role_ == Role::kReceives || own.end_ps >= instance.range.start_ps - kClockSlackPs;
+    met += began && lasted ? 1 : 0;
+  }
+  if (Ratio(met, arrivals.size()) < least_share) return false;
+  matches = std::move(by_start);
+  return true;
+}
+
 // An arrival and an instance match if each is the other's nearest.
 void Rendezvous::MatchByTime(std::span<const Arrival> arrivals, std::int64_t skew_ps,
                              std::vector<std::size_t>& matches) const {
@@ -81,14 +107,15 @@ void Rendezvous::MatchByTime(std::span<const Arrival> arrivals, std::int64_t ske
       const Instance& instance = instances_[k];
       const bool apart = range.start_ps > EndOf(instance) + kClockSlackPs ||
                          range.end_ps < instance.last_start_ps - kClockSlackPs;
-      return Distance(all_meet_ && apart, std::abs(range.end_ps - EndOf(instance)));
+      return Distance(role_ == Role::kAll && apart, std::abs(range.end_ps - EndOf(instance)));
     };
     const auto next = static_cast<std::size_t>(
         std::ranges::lower_bound(instances_, range.end_ps, {}, EndOf) - instances_.begin());
     const std::size_t nearest = std::ranges::min(
         {next == 0 ? 0 : next - 1, std::min(next, instances_.size() - 1)}, {}, distance_to);
     const Distance distance = distance_to(nearest);
-    if (AreOfOtherSteps(arrivals[i], instances_[nearest]) && (!all_meet_ || distance.first))
+    if (AreOfOtherSteps(arrivals[i], instances_[nearest]) &&
+        (role_ != Role::kAll || distance.first))
       continue;
     if (distance < claims[nearest].distance) claims[nearest] = {distance, i};
   }
@@ -123,8 +150,9 @@ std::vector<std::size_t> Rendezvous::Match(std::span<const Arrival> arrivals,
   if (instances_.empty()) return matches;
   const auto done = [&] { return std::ranges::find(matches, kUnmatched) == matches.end(); };
   MatchByStep(arrivals, matches);
-  if (skew_ps && !done()) MatchByTime(arrivals, *skew_ps, matches);
-  if (skew_ps && !done()) MatchByOrder(arrivals, matches);
+  if (!skew_ps || done() || MatchWhole(arrivals, *skew_ps, matches)) return matches;
+  MatchByTime(arrivals, *skew_ps, matches);
+  if (!done()) MatchByOrder(arrivals, matches);
   return matches;
 }
 

@@ -38,9 +38,7 @@ class Rendezvous {
   static constexpr std::size_t kUnmatched = SIZE_MAX;
 
   Rendezvous(const Collective& collective, std::uint32_t host)
-      : all_meet_(collective.role == Role::kAll),
-        members_(collective.described.group_size),
-        host_(host) {}
+      : role_(collective.role), members_(collective.described.group_size), host_(host) {}
 
   // `skew_ps` is how far the arrivals' clock is ahead. New instances take their ids from `next_id`.
   void Add(std::uint32_t device, std::span<Arrival> arrivals, std::int64_t skew_ps,
@@ -58,12 +56,14 @@ class Rendezvous {
 
  private:
   void MatchByStep(std::span<const Arrival> arrivals, std::vector<std::size_t>& matches) const;
+  bool MatchWhole(std::span<const Arrival> arrivals, std::int64_t skew_ps,
+                  std::vector<std::size_t>& matches) const;
   void MatchByTime(std::span<const Arrival> arrivals, std::int64_t skew_ps,
                    std::vector<std::size_t>& matches) const;
   void MatchByOrder(std::span<const Arrival> arrivals, std::vector<std::size_t>& matches) const;
 
   std::vector<Instance> instances_;
-  bool all_meet_;
+  Role role_;  // Of the first device.
   std::optional<std::int64_t> members_;
   std::uint32_t host_;
   std::int64_t devices_ = 0;

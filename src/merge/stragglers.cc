@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 
 namespace xplainer::merge {
 namespace {
@@ -77,7 +78,12 @@ std::optional<Straggler> RankComparison::Find(const std::vector<bool>& counted, 
   Straggler straggler{.host = late.host,
                       .device = alone ? late.device : "",
                       .excess_ps = excess_ps,
-                      .wait_ps = std::min(wait_ps, communication_ps)};
+                      .wait_ps = std::min(wait_ps, excess_ps)};
+  std::set<std::string_view> named = {late.host};
+  for (std::size_t i = 0; i < ranks_.size(); ++i) {
+    if (2 * (work_ps[i] - usual_ps) >= *most - usual_ps && named.insert(ranks_[i].host).second)
+      straggler.also_late.push_back(ranks_[i].host);
+  }
   // The stages of a pipeline have other rows, of which one may be far more than their difference.
   const steps::Part largest = LargestExcess(late);
   if (2 * largest.ps >= excess_ps && largest.ps <= 2 * excess_ps) {

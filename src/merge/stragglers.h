@@ -21,6 +21,8 @@ struct Straggler {
   std::string host;
   // Empty unless the host's other devices keep up.
   std::string device;
+  // Other hosts that are at least half as late, so that little is gained without them.
+  std::vector<std::string> also_late;
   // How much more it has to do than the usual rank.
   double excess_ps = 0;
   // The row of the budget that has most of that, or empty if none has, and that row's own excess.

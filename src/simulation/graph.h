@@ -93,6 +93,7 @@ struct Block {
 struct Guesses {
   bool inferred_waits = false;
   bool unknown_launches = false;
+  bool unknown_peers = false;
 };
 
 }  // namespace xplainer::simulation

@@ -156,6 +156,7 @@ void GraphBuilder::Match(merge::ArrivalList arrivals, std::span<const std::size_
     }
   }
   merge::HostArrivals host = arrivals.Finish();
+  guesses_.unknown_peers = guesses_.unknown_peers || (host.unknown_peers && host.place.hosts > 1);
   meetings_.Add(host);
   for (const merge::Series& series : host.series) {
     for (const merge::Arrival& arrival : series.arrivals)

@@ -48,6 +48,24 @@ def test_a_straggler_is_named_in_a_job_of_any_size(tmp_path, ranks, kernels):
     assert "aten::mm" in row["evidence"]
 
 
+def test_ranks_that_are_late_alike_are_all_named(tmp_path):
+    first, *_ = report("summary", data_parallel(tmp_path, [2000, 5000, 2000, 4990]))["advice"]
+    assert first["name"] == "rank1"
+    assert first["evidence"].endswith("they also wait for rank3")
+    assert first["predicted_saving_ps"] == pytest.approx(3000 * US, rel=0.03)
+
+
+def test_sends_without_a_peer_are_said_to_be_left_out(tmp_path):
+    for rank in range(3):
+        trace = Trace(rank, world_size=3)
+        for step in range(4):
+            trace.step(step, 1000 * step, 1000)
+            trace.kernel(SEND_RECV, 1000 * step + 10, 1000 * step + 20, 900, args=meets("send", 3))
+        trace.save(tmp_path, f"rank{rank}.json")
+    for command in "collectives", "whatif":
+        assert "unknown_peers" in report(command, tmp_path).codes
+
+
 def test_clocks_with_other_origins_match_every_collective(tmp_path):
     path = data_parallel(tmp_path, [300, 800], origin_us=7 * 10**9, marked=False)
     for file in path.iterdir():

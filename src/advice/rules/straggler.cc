@@ -15,18 +15,12 @@ constinit const Rule kStraggler = {
 
 void AddStraggler(const merge::Straggler& straggler, const JobTopics& topics,
                   const Predictor& predictor, std::vector<Advice>& all) {
-  // A change on every rank is only worth naming too if it gains this much more.
-  constexpr double kWorthMore = 1.25;
   const double period_ps = topics.period_ps();
-  std::optional<double> saving_ps =
-      predictor.SavingPs({.no_stragglers = true, .host = straggler.host});
+  const std::vector<std::string>& others = straggler.also_late;
+  std::optional<double> saving_ps = predictor.SavingPs(
+      {.no_stragglers = true, .host = others.empty() ? std::string_view(straggler.host) : ""});
   // The wait for it was measured, and a simulation that does not show it lacks something.
-  if (saving_ps < kLeastShare * period_ps) saving_ps.reset();
-  const double gain_ps = saving_ps.value_or(straggler.excess_ps);
-  std::erase_if(all, [&](const Advice& advice) {
-    return advice.code == Code::kHostBound && advice.name == straggler.row &&
-           advice.predicted_ps.value_or(advice.removable_ps) < kWorthMore * gain_ps;
-  });
+  if (saving_ps < straggler.excess_ps / 2) saving_ps.reset();
 
   // That much of the collectives' time is the wait for it, which their remedies would leave.
   double communication_ps = 0;
@@ -37,15 +31,21 @@ void AddStraggler(const merge::Straggler& straggler, const JobTopics& topics,
     communication_ps += communicates(topic.waste) ? topic.ps : 0;
   const double left = 1 - straggler.wait_ps / std::max(communication_ps, straggler.wait_ps);
   for (Advice& advice : all) {
-    if (!communicates(advice.code)) continue;
-    // What a pipeline's stages spend in receives is nearly all waiting.
-    const double own = hlo::IsPointToPoint(advice.name) ? 0 : left;
-    advice.ps *= own;
+    double own = 1;
+    if (communicates(advice.code)) {
+      // What a pipeline's stages spend in receives is nearly all waiting.
+      own = hlo::IsPointToPoint(advice.name) ? 0 : left;
+    } else if (advice.code == Code::kHostBound && advice.name == straggler.row) {
+      // What the usual rank spends there is left. The prediction was for the late rank's time too.
+      own = std::max(1 - (straggler.excess_ps - straggler.wait_ps) / advice.ps, 0.0);
+      advice.predicted_ps.reset();
+    } else {
+      continue;
+    }
+    advice.ps *= own * advice.ps < kLeastShare * period_ps ? 0 : own;
     advice.removable_ps *= own;
   }
-  std::erase_if(all, [&](const Advice& advice) {
-    return communicates(advice.code) && advice.ps < kLeastShare * period_ps;
-  });
+  std::erase_if(all, [](const Advice& advice) { return advice.ps == 0; });
 
   const std::string rank =
       straggler.host + (straggler.device.empty() ? "" : " " + straggler.device);
@@ -53,10 +53,11 @@ void AddStraggler(const merge::Straggler& straggler, const JobTopics& topics,
       {Code::kStraggler, rank, straggler.excess_ps, straggler.excess_ps, saving_ps,
        fmt::format(
            "the other ranks wait for {}, which spends {} more than they do in {}, of the "
-           "mean step of {}",
+           "mean step of {}{}",
            rank,
            FormatSeconds((straggler.row.empty() ? straggler.excess_ps : straggler.row_ps) / 1e12),
-           straggler.row.empty() ? "its own work" : straggler.row, FormatSeconds(period_ps / 1e12)),
+           straggler.row.empty() ? "its own work" : straggler.row, FormatSeconds(period_ps / 1e12),
+           others.empty() ? "" : "; they also wait for " + Listed(others)),
        kStraggler.RemedyFor(kAlways)});
 }
 

@@ -217,6 +217,11 @@ class Predictor {
           "the profile does not say when work was launched, so each gap keeps its length, "
           "and the host never becomes the limit; large gains may be too high");
     }
+    if (graph_.guesses().unknown_peers) {
+      findings.Warn(FindingCode::kUnknownPeers,
+                    "some sends and receives do not name their peer, so the waits in them keep "
+                    "their length, and gains may be far too low");
+    }
     if (question_.overlap) {
       findings.Info(FindingCode::kOverlapBound,
                     "--overlap gives a bound: it lets no compute wait for communication, though "
