@@ -38,7 +38,10 @@ std::optional<Advice> AdviceOn(const Topic& topic, const Job& job, double period
     if (own_ps < rule.least_share * period_ps) continue;
     const std::optional<Evidence> found = EvidenceFor(code, topic, job);
     if (!found) continue;
-    Advice advice{.code = code, .ps = topic.ps, .removable_ps = own_ps * (1 - topic.left())};
+    Advice advice{.code = code,
+                  .ps = topic.ps,
+                  .removable_ps = own_ps * (1 - topic.left()),
+                  .is_idle_time = topic.cause.has_value()};
     for (const std::string& name :
          {found->name, topic.largest_row, topic.subject, topic.example, std::string(rule.code)}) {
       if (advice.name.empty()) advice.name = name;
@@ -63,8 +66,6 @@ bool Predict(const JobTopics& topics, std::size_t number, const Predictor& predi
   constexpr double kLeastGain = 0.02;
   // Of several limits at once, none gains alone. Devices that idle this long are still not well.
   constexpr double kLongIdleShare = 0.15;
-  // Past this, a gain above the idle time itself needs explaining.
-  constexpr double kMuchMore = 1.15;
   const Topic& topic = topics.all()[number];
   simulation::Change change{std::vector<double>(topics.all().size(), 1)};
   change.factors[number] = topic.left();
@@ -75,8 +76,6 @@ bool Predict(const JobTopics& topics, std::size_t number, const Predictor& predi
   if (*saving_ps < kLeastGain * topics.period_ps())
     return topic.cause && topic.ps >= kLongIdleShare * topics.period_ps();
   advice.predicted_ps = saving_ps;
-  if (topic.cause && *saving_ps > kMuchMore * topic.ps)
-    advice.evidence += ", and the host is held up for longer than that";
   return true;
 }
 
@@ -107,6 +106,12 @@ std::vector<Advice> Advise(const JobTopics& topics, const JobFacts& facts, bool 
     if (advice && Predict(topics, i, predictor, *advice)) all.push_back(*std::move(advice));
   }
   if (straggler) AddStraggler(*straggler, topics, predictor, all);
+  // Past this, a gain above the idle time itself needs explaining.
+  constexpr double kMuchMore = 1.15;
+  for (Advice& advice : all) {
+    if (advice.is_idle_time && advice.predicted_ps > kMuchMore * advice.ps)
+      advice.evidence += ", and the host is held up for longer than that";
+  }
   std::ranges::sort(all, {}, [](const Advice& each) {
     return std::tuple(-each.predicted_ps.value_or(each.removable_ps), each.code, each.name);
   });

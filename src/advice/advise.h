@@ -21,6 +21,7 @@ struct Advice {
   std::optional<double> predicted_ps;
   std::string evidence;
   std::string_view action;
+  bool is_idle_time = false;
 };
 
 // Says what a change would gain, if the simulation is able to.

@@ -64,13 +64,17 @@ void Rendezvous::MatchByStep(std::span<const Arrival> arrivals,
 // As many arrivals as instances are paired in order, if enough of those pairs can have met.
 bool Rendezvous::MatchWhole(std::span<const Arrival> arrivals, std::int64_t skew_ps,
                             std::vector<std::size_t>& matches) const {
-  // A clock may drift. Of several groups that look like one, only some end together.
-  const double least_share = role_ == Role::kSome ? 0.25 : 0.9;
+  // Some ends are recorded late, and a clock may drift.
+  constexpr double kLeastShare = 0.75;
+  // Captures that began one instance apart would be off by about the time between two.
+  constexpr double kMostOffset = 0.8;
   if (arrivals.size() != instances_.size()) return false;
   std::vector<std::size_t> by_start(instances_.size());
   std::iota(by_start.begin(), by_start.end(), 0);
   std::ranges::stable_sort(by_start, {},
                            [&](std::size_t k) { return instances_[k].range.start_ps; });
+  const double spacing_ps =
+      Ratio(EndOf(instances_.back()) - EndOf(instances_.front()), instances_.size() - 1);
   std::size_t met = 0;
   for (std::size_t i = 0; i < arrivals.size(); ++i) {
     const Instance& instance = instances_[by_start[i]];
@@ -80,9 +84,13 @@ bool Rendezvous::MatchWhole(std::span<const Arrival> arrivals, std::int64_t skew
     const bool began = role_ == Role::kSends || own.start_ps <= EndOf(instance) + kClockSlackPs;
     const bool lasted =
         role_ == Role::kReceives || own.end_ps >= instance.range.start_ps - kClockSlackPs;
-    met += began && lasted ? 1 : 0;
+    // Several groups that look like one need not end together.
+    const bool near =
+        role_ != Role::kAll &&
+        static_cast<double>(std::abs(own.end_ps - EndOf(instance))) < kMostOffset * spacing_ps;
+    met += (began && lasted) || near ? 1 : 0;
   }
-  if (Ratio(met, arrivals.size()) < least_share) return false;
+  if (Ratio(met, arrivals.size()) < kLeastShare) return false;
   matches = std::move(by_start);
   return true;
 }
