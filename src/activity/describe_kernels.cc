@@ -1,14 +1,37 @@
 #include "activity/describe_kernels.h"
 
-#include <vector>
+#include <map>
+#include <utility>
 
 #include "base/hash_map.h"
 #include "kernels/names.h"
 #include "kernels/signature.h"
 
 namespace xplainer::activity {
+namespace {
+
+// A library's own op can have any name, so the kernels with most of its time say what it does.
+void CategoriseByKernels(Activity& activity) {
+  HashMap<std::string_view, std::string_view> categories;
+  HashMap<std::uint32_t, std::int64_t> ops_ps;
+  std::map<std::pair<std::uint32_t, std::string_view>, std::int64_t> parts_ps;
+  for (const Site& site : activity.sites) {
+    if (!site.is_kernel || activity.ops[site.op].category != "other") continue;
+    const auto [entry, added] = categories.try_emplace(site.kernel);
+    if (added) entry.value() = kernels::CategoryOf(kernels::ReadableName(site.kernel));
+    ops_ps[site.op] += site.self_ps;
+    if (!entry->second.empty() && entry->second != "copy")
+      parts_ps[{site.op, entry->second}] += site.self_ps;
+  }
+  for (const auto& [part, ps] : parts_ps) {
+    if (ps > ops_ps[part.first] / 2) activity.ops[part.first].category = part.second;
+  }
+}
+
+}  // namespace
 
 void DescribeKernels(Activity& activity) {
+  CategoriseByKernels(activity);
   HashMap<std::string_view, kernels::Traits> by_name;
   // By op, the longest of its kernels that states its arithmetic.
   HashMap<std::uint32_t, const Site*> products;

@@ -33,6 +33,8 @@ struct HostState {
   bool awaits_device = false;
   // It takes input from a queue that another thread or process fills.
   bool from_queue = false;
+  // It is a long pause inside an operator that launches work.
+  bool launches = false;
   // A state that has the annotation around `annotation`, or 0.
   std::uint32_t outer = 0;
   // How often its annotation began, and over what time. One that is brief leaves no stretch.

@@ -6,6 +6,7 @@
 #include "base/strings.h"
 #include "base/text_map.h"
 #include "steps/compiles.h"
+#include "steps/idle_causes.h"
 
 namespace xplainer::advice {
 namespace {
@@ -22,6 +23,21 @@ bool ReplaysGraphs(const activity::Device& device) {
   const auto shared = std::ranges::count_if(
       sample, [](const activity::Interval& op) { return op.shares_launch != 0; });
   return 2 * static_cast<std::size_t>(shared) > sample.size();
+}
+
+bool IsHeldUp(const activity::Device& device) {
+  const auto sample = SampleOf(device.ops);
+  if (sample.empty()) return false;
+  std::int64_t busy_until_ps = sample.front().start_ps;
+  Sum idle_ps = 0;
+  Sum launched_ps = 0;
+  for (const activity::Interval& op : sample) {
+    const std::int64_t late_ps = op.start_ps - std::max(busy_until_ps, op.launch_ps());
+    if (late_ps > steps::IdleExplainer::kUsualLatencyPs) launched_ps += late_ps;
+    idle_ps += std::max<std::int64_t>(op.start_ps - busy_until_ps, 0);
+    busy_until_ps = std::max(busy_until_ps, op.end_ps);
+  }
+  return 2 * launched_ps > idle_ps;
 }
 
 void CountRuns(const activity::Device& device, JobFacts& facts) {
@@ -84,6 +100,11 @@ std::string DescribeFacts(Facts facts) {
       {kMayBeStartUp, "in a capture without steps"},
       {kSlowLaunches, "if a launch takes over 1 ms"},
       {kReduces, "for a reduction"},
+      {kInOperator, "for an operator that launches the devices' work"},
+      {kInConvolution, "for a convolution's"},
+      {kGradientBuckets, "for DDP's gradients"},
+      {kHeldUp, "if the next work is launched already"},
+      {kDataLoader, "for a DataLoader"},
   });
   std::string text;
   for (const auto& [fact, phrase] : kPhrases) {
@@ -116,6 +137,7 @@ JobFacts FindFacts(const activity::Activity& activity, std::size_t steps) {
     facts.kernels += static_cast<double>(device.ops.size());
     if (Contains(device.name, "GPU:")) facts.known |= kCuda;
     if (ReplaysGraphs(device)) facts.known |= kGraphs;
+    if (IsHeldUp(device)) facts.known |= kHeldUp;
     CountRuns(device, facts);
   }
   const auto trains = [](const activity::Op& op) { return op.pass == activity::Pass::kBackward; };

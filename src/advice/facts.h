@@ -11,7 +11,7 @@
 namespace xplainer::advice {
 
 // What a remedy may need to be true. One that is absent is not known to hold.
-enum Fact : std::uint16_t {
+enum Fact : std::uint32_t {
   kAlways = 0,
   // These are about the job.
   kJax = 1 << 0,
@@ -30,6 +30,12 @@ enum Fact : std::uint16_t {
   kReduces = 1 << 11,
   kOptimizer = 1 << 12,
   kMayBeStartUp = 1 << 13,
+  kInOperator = 1 << 14,
+  kInConvolution = 1 << 15,
+  kGradientBuckets = 1 << 16,
+  kDataLoader = 1 << 17,
+  // About the job: its devices mostly idle ahead of work that is launched already.
+  kHeldUp = 1 << 18,
 };
 using Facts = unsigned;
 

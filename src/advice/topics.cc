@@ -113,6 +113,7 @@ std::vector<std::uint32_t> TopicsOfStates(const activity::HostTimeline& host, Jo
   for (const activity::HostState& state : host.states) {
     Topic topic = IdleTopic(state.cause, steps::NameOf(state));
     if (drives[of_state.size()]) topic.facts |= kLaunchesWork;
+    if (state.launches) topic.facts |= kInOperator;
     if (!host.optimizer_calls.empty() && topic.subject == host.optimizer_calls[0].name)
       topic.facts |= kOptimizer;
     of_state.push_back(topics.Add(topic));

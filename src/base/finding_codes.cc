@@ -417,7 +417,7 @@ constexpr auto kFindingTypes = [] {
        "before the main stream has finished the step before.",
        "steps"},
       {kEarlierWork, "earlier_work", "steps",
-       "The host waited for work that was launched before the capture and is not in it. That time "
+       "The host waited for work that was launched before the capture. That time "
        "is not idle, and steps start after it. Synchronize before the capture starts."},
       {kInferredCalls, "inferred_calls", "steps",
        "The host's events do not mark calls, so one starts wherever its program's first op runs.",

@@ -77,12 +77,17 @@ TEST(Kernels, HaveTheTraitsThatAdviceAsksFor) {
 }
 
 TEST(Ops, HaveCategories) {
-  for (const auto& [op, category] : Cases{{"aten::addmm", "matrix product"},
-                                          {"aten::_scaled_mm_v2", "matrix product"},
-                                          {"aten::cudnn_convolution", "convolution"},
-                                          {"FlashAttnFwdSm90", "attention"},
-                                          {"aten::copy_", "copy"},
-                                          {"aten::relu", ""}})
+  for (const auto& [op, category] :
+       Cases{{"aten::addmm", "matrix product"},
+             {"aten::_scaled_mm_v2", "matrix product"},
+             {"aten::cudnn_convolution", "convolution"},
+             {"FlashAttnFwdSm90", "attention"},
+             {"sage_fwd", "attention"},
+             {"cudnn_generated_fort_native_sdpa_sm90_flash_fprop", "attention"},
+             {"triton_red_fused_add_sage_attn_mean_25", "fusion"},
+             {"fused_moe_kernel", "matrix product"},
+             {"aten::copy_", "copy"},
+             {"aten::relu", ""}})
     EXPECT_EQ(CategoryOf(op), category) << op;
 }
 

@@ -21,10 +21,15 @@ using TextRow = Row<std::string_view>;
 
 constexpr auto kCategories = std::to_array<TextRow>({
     {"copy", "aten::copy_|aten::_to_copy|aten::to|memcpy*|memset*"},
-    {"attention", "*attention*|*attn*|*fmha*|flash_fwd*|flash_bwd*"},
+    // Inductor names these after every op that they serve, whichever does the work.
+    {"fusion", "triton_poi_*|triton_red_*|triton_per_*"},
+    {"attention", "*attention*|*attn*|*fmha*|flash_fwd*|flash_bwd*|*_sdpa_*|sage_fwd*|sage_bwd*"},
+    {"attention",
+     "*mha_fwd*|*mha_bwd*|*mha_varlen*|*mla_decode*|*_mla_*|*withpagedkv*|*withraggedkv*"},
     {"convolution", "*convolution*|*conv1d*|*conv2d*|*conv3d*|*_conv_*|*_scudnn*|*fprop*|*dgrad*"},
     {"convolution", "*wgrad*|*winograd*|igemm_*|*implicit_convolve*"},
     {"matrix product", "*mm|*matmul*|*gemm*|*gemv*|bmm_*|cijk_*|nvjet*|aten::linear|*_mm_v2"},
+    {"matrix product", "marlin*|wvsplitk*|fused_moe_kernel*|fmoe_*"},
     {"fusion", "triton_*"},
 });
 

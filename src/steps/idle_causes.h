@@ -92,9 +92,12 @@ class IdleExplainer {
     // The program's own code cannot hold up work that it has already launched.
     if (launched && host.cause == activity::Cause::kHost) return HostTimeline::kUnexplained;
     if (!host.awaits_device || next == nullptr || device_.runs_inline) return stretch.state;
+    // No call of the user's, but the runtime's upload of what launched work needs.
+    if (host.cause == activity::Cause::kTransfer && host.function.empty()) return stretch.state;
     // A blocking copy stages its own data, and a sync fetches its result. Otherwise a wait is only
     // for earlier work, which may be held up or still be on its way through the runtime's threads.
     const bool own_copy = next->kind() == activity::Kind::kCopy &&
+                          next->launch_ps() >= stretch.range.start_ps - kUsualLatencyPs &&
                           (host.cause == activity::Cause::kTransfer ||
                            (!launched && part.duration_ps() <= kUsualLatencyPs));
     if (own_copy || next->launch_ps() >= stretch.range.end_ps) return stretch.state;

@@ -79,6 +79,19 @@ void BackdateQueued(const Activity& activity, Device& device) {
   }
 }
 
+// Gives how long the host waited for backdated work, if it did so before it launched any itself.
+std::int64_t PassOverRecorded(const Activity& activity, TimeRange wait, Device& device) {
+  std::int64_t end_ps = wait.start_ps;
+  for (const Interval& op : device.ops) {
+    if (op.launch_ps() >= wait.end_ps) break;
+    if (op.launch_ps() >= activity.events_range.start_ps) return 0;
+    end_ps = std::max(end_ps, op.end_ps);
+  }
+  if (end_ps - wait.start_ps <= kLongestStartPs) return 0;
+  device.earlier_work_end_ps = std::min(end_ps, wait.end_ps);
+  return device.earlier_work_end_ps - wait.start_ps;
+}
+
 }  // namespace
 
 void FindEarlierWork(Activity& activity) {
@@ -90,13 +103,15 @@ void FindEarlierWork(Activity& activity) {
     if (first != waits.end())
       longest_ps = std::max(longest_ps, DropUnrecorded(activity, first->range, device));
     BackdateQueued(activity, device);
+    if (first != waits.end())
+      longest_ps = std::max(longest_ps, PassOverRecorded(activity, first->range, device));
   }
   if (longest_ps == 0) return;
   activity.findings.Warn(
       FindingCode::kEarlierWork,
-      fmt::format("{}: the host waited {} for work that was launched before the capture and is not "
-                  "in it, so that time is not idle, and steps start after it; synchronize "
-                  "before the capture starts",
+      fmt::format("{}: the host waited {} for work that was launched before the capture, so that "
+                  "time is not idle, and steps start after it; synchronize before the capture "
+                  "starts",
                   activity.host_name, FormatPs(longest_ps)));
 }
 

@@ -141,10 +141,12 @@ void HostStates::Write(Thread& thread, const Open& open, TimeRange range) {
   if (cause == Cause::kUnexplained ||
       (thread.pool && cause != Cause::kInput && cause != Cause::kCompile))
     return;
-  if (cause == Cause::kDispatch) {
-    state = IsOperator(role) && range.duration_ps() > kLongestDispatchPs
-                ? StateOf(open.place, Role::kOp, open.type->function, *open.type)
-                : thread.waits.StateOfDispatch(state);
+  if (cause == Cause::kDispatch && IsOperator(role) && range.duration_ps() > kLongestDispatchPs) {
+    state = StateOf(open.place, Role::kOp, open.type->function, *open.type);
+    thread.paused = {open.range, state};
+    if (thread.launched_ps >= open.range.start_ps) timeline_.states[state].launches = true;
+  } else if (cause == Cause::kDispatch) {
+    state = thread.waits.StateOfDispatch(state);
   }
   if (!between_calls) {
     const bool goes_on =
@@ -274,6 +276,9 @@ void HostStates::NoteWork(Thread& thread, const Span& span, const SpanType& type
   const Role role = span.role;
   if (role == Role::kStreamWait) timeline_.stream_waits_ps.push_back(span.range.start_ps);
   const bool launches = role == Role::kLaunch || role == Role::kLostLaunch;
+  if (launches) thread.launched_ps = span.range.start_ps;
+  if (launches && thread.launched_ps < thread.paused.range.end_ps)
+    timeline_.states[thread.paused.state].launches = true;
   const bool feeds = launches || role == Role::kDispatch || CauseOfRole(role) == Cause::kTransfer;
   if (feeds && CauseOf(outer.state) != Cause::kSync) thread.waits.NoteLaunch();
   const bool computes = (role == Role::kOp || role == Role::kRegion) && !type.communicates;
@@ -311,8 +316,8 @@ void HostStates::Enter(Thread& thread, const Span& span, const SpanType& type) {
     if (span.marks) Mark(thread, span, type, {});
     return;
   }
-  if (thread.pool && span.role == Role::kDispatch && !span.marks) {
-    slow_dispatches_.push_back(span.range);
+  if (thread.pool && (span.role == Role::kDispatch || type.uploads) && !span.marks) {
+    (type.uploads ? slow_uploads_ : slow_dispatches_).push_back(span.range);
     return;
   }
   const bool sealed = !thread.open.empty() && thread.open.back().sealed &&
@@ -376,12 +381,13 @@ std::vector<HostStates::Thread*> HostStates::Drivers() {
   return threads;
 }
 
-// A sync is not what holds the devices up while the runtime has yet to dispatch what it waits for.
-BigArray<Stretch> HostStates::WaitsForRuntime() {
+// A wait is not what holds the devices up while the runtime has yet to dispatch what it waits for,
+// or to upload the arguments of that.
+BigArray<Stretch> HostStates::WaitsForRuntime(Cause cause, std::vector<TimeRange> held_up) {
   BigArray<Stretch> layer;
   const Wait* wait = timeline_.waits.begin();
-  for (const TimeRange& slow : Union(std::move(slow_dispatches_))) {
-    const std::uint32_t state = Number({.cause = Cause::kDispatch, .awaits_device = true});
+  for (const TimeRange& slow : Union(std::move(held_up))) {
+    const std::uint32_t state = Number({.cause = cause, .awaits_device = true});
     for (; wait != timeline_.waits.end() && wait->range.start_ps < slow.end_ps; ++wait) {
       const std::int64_t from_ps = layer.empty() ? slow.start_ps : layer.back().range.end_ps;
       Append(layer, {slow.Clip(wait->range).Clip({from_ps, slow.end_ps}), state});
@@ -418,7 +424,8 @@ std::vector<BigArray<Stretch>> HostStates::Layers() {
     timeline_.waits.Append(thread->waits.list());
   }
   SortByRangeStart(timeline_.waits);
-  layers.push_back(WaitsForRuntime());
+  layers.push_back(WaitsForRuntime(Cause::kTransfer, std::move(slow_uploads_)));
+  layers.push_back(WaitsForRuntime(Cause::kDispatch, std::move(slow_dispatches_)));
   // While autograd's thread works, the loop's own only waits in the code that called backward().
   std::vector<Thread*> order = drivers;
   const auto helps = [&](const Thread* each) { return each != drivers[0] && each->ops > 0; };

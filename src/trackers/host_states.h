@@ -74,6 +74,9 @@ class HostStates {
     std::int64_t flushed_ps = -kFarthestPs;
     // Until then, Python is only on its way from one small call to the next.
     std::int64_t dispatching_until_ps = -kMaxPs;
+    // Its last launch; and its last long pause in an operator, with that operator's time.
+    std::int64_t launched_ps = -kMaxPs;
+    Stretch paused{kNoTime, HostTimeline::kUnexplained};
     BigArray<Stretch> stretches;
     UserFrames user_frames;
     Waits waits;
@@ -104,15 +107,16 @@ class HostStates {
                                   const Open& inner);
   // Those that the devices wait for, the loop's own first.
   std::vector<Thread*> Drivers();
-  BigArray<Stretch> WaitsForRuntime();
+  BigArray<Stretch> WaitsForRuntime(Cause cause, std::vector<TimeRange> held_up);
   std::vector<BigArray<Stretch>> Layers();
 
   Activity& activity_;
   HostTimeline& timeline_;
   std::deque<Thread> threads_;
   Compiles compiles_;
-  // When a pool's threads were held up in dispatching.
+  // When a pool's threads were held up in dispatching, or in copying to a device.
   std::vector<TimeRange> slow_dispatches_;
+  std::vector<TimeRange> slow_uploads_;
   HashMap<std::tuple<int, std::string_view, std::string_view, std::uint32_t>, std::uint32_t>
       numbers_;
   // By the place, the role and the label's address, which saves hashing any text.

@@ -38,6 +38,8 @@ struct SpanType {
   bool spans_step = false;
   // It launched work, of which the trace has neither launch nor kernel.
   bool lost_work = false;
+  // It is part of a copy to a device, which a launch may have to wait for.
+  bool uploads = false;
   // An op that only communicates, or that computes gradients.
   bool communicates = false;
   bool backward = false;

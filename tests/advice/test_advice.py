@@ -392,3 +392,68 @@ def test_without_a_simulation_a_wait_for_a_peer_is_not_a_slow_collective(tmp_pat
         trace.kernel(NCCL, 20, 10 + work_us, 12_000 - work_us + transfer_us, args=meets)
         trace.save(tmp_path, f"rank{rank}.json")
     assert codes(tmp_path) == ["communication"] * (transfer_us == 6000)
+
+
+def test_a_read_is_no_transfer_while_it_waits_for_a_graph_that_is_held_up(tmp_path):
+    def body(trace, start):
+        graph = trace.call("cudaGraphLaunch", start + 1, 20)
+        trace.work(GEMM, start + 30, 2000, graph)
+        trace.work("Memset (Device)", start + 12_000, 2, graph)
+        trace.work(GEMM, start + 12_002, 7900, graph)
+        trace.op("aten::to", start + 1000, 18_950).op("aten::copy_", start + 1001, 18_940)
+        read = trace.call("cudaMemcpyAsync", start + 1002, 18_930)
+        trace.work("Memcpy DtoH (Device -> Pageable)", start + 19_910, 2, read)
+
+    (row,) = advice(torch_steps(tmp_path, body))
+    assert row["code"] == "unexplained_idle"
+    assert "launched already" in row["action"]
+
+
+@pytest.mark.parametrize("launch_us", [None, 3, 7990])
+def test_only_an_operator_that_launches_nothing_can_leave_the_loops_thread(tmp_path, launch_us):
+    def body(trace, start):
+        trace.op("aten::linear", start + 1, 8000)
+        if launch_us:
+            trace.kernel(GEMM, start + launch_us, start + launch_us + 3, 5)
+        finish(trace, start, 8005)
+
+    remedy = action(torch_steps(tmp_path, body), "host_bound")
+    assert ("off the loop's thread" in remedy) == (launch_us is None)
+
+
+@pytest.mark.parametrize("convolves", [False, True])
+def test_channels_last_is_only_for_convolutions(tmp_path, convolves):
+    def body(trace, start):
+        trace.op("aten::conv2d" if convolves else "aten::contiguous", start + 1, 10)
+        op = "aten::cudnn_convolution" if convolves else "aten::copy_"
+        kernel = "void cudnn::nchwToNhwcKernel<float>(int)" if convolves else ADD
+        trace.run(op, start + 4, start + 6, STEP_US - 20, kernel=kernel)
+        trace.call("cudaDeviceSynchronize", start + 30, STEP_US - 40)
+
+    assert ("channels_last" in action(torch_steps(tmp_path, body), "layout_copies")) == convolves
+
+
+@pytest.mark.parametrize("node", ["torch::autograd::AccumulateGrad", "RowParallelBackward"])
+def test_ddp_is_not_told_to_overlap(tmp_path, node):
+    def body(trace, start):
+        trace.node(node, start + 1, 12, start, tid=MAIN)
+        trace.run("nccl:all_reduce", start + 4, start + 6, STEP_US - 20, kernel=NCCL)
+        trace.events[-1]["args"]["Collective name"] = "allreduce"
+        trace.call("cudaDeviceSynchronize", start + 30, STEP_US - 40)
+
+    remedy = action(torch_steps(tmp_path, body), "communication")
+    assert ("no_sync" if "Accumulate" in node else "async_op") in remedy
+
+
+@pytest.mark.parametrize("in_loader", [False, True])
+@pytest.mark.parametrize("frame", ["queue.py(154): get", "multiprocessing/queues.py(98): get"])
+def test_a_wait_for_a_queue_is_for_input(tmp_path, frame, in_loader):
+    def body(trace, start):
+        trace.frame("train.py(9): train", start + 1, 8003).frame(frame, start + 3, 7990)
+        if in_loader:
+            trace.annotate(LOADER, start + 2, 8000)
+        finish(trace, start, 8010)
+
+    (row,) = advice(torch_steps(tmp_path, body))
+    assert row["code"] == "input_bound"
+    assert ("num_workers" in row["action"]) == in_loader

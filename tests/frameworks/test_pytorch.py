@@ -389,3 +389,11 @@ def test_diff_sees_through_addresses_hashes_and_renumbered_kernels(tmp_path):
     assert result["causes"][0]["name"] == "aten::mm"
     assert {row["kind"] for row in result["causes"]} == {"compute", "idle"}
     assert not [row for row in result["causes"] if "triton" in row["name"] and row["delta_ps"]]
+
+
+@pytest.mark.parametrize(("product_us", "category"), [(900, "matrix product"), (50, "other")])
+def test_a_librarys_op_has_the_category_of_its_main_kernels(tmp_path, product_us, category):
+    trace = Trace().op("vllm::moe_forward", 0, 50).kernel("routing", 5, 10, 100)
+    trace.kernel("bmm_Bfloat16_MxE2m1_t128x16", 20, 110, product_us)
+    rows = report("ops", trace.save(tmp_path), "--by", "category")["ops"]
+    assert [row["name"] for row in rows] == [category]

@@ -253,3 +253,22 @@ def test_what_any_importer_states_is_read(tmp_path):
         {"read": 600, "mlp": 390, "dispatch": 10}, abs=0.01
     )
     assert [row["code"] for row in result["advice"]] == ["input_bound"]
+
+
+def test_a_step_starts_after_its_wait_for_recorded_earlier_work(tmp_path):
+    trace = Trace().step(0, 0, 30_000)
+    trace.call("cudaDeviceSynchronize", 10, 14_000)
+    trace.work("tail", 20, 13_980).run("aten::mm", 14_020, 14_030, 15_970)
+    summary = report("steps", trace.save(tmp_path))
+    assert [step["period_ps"] / US for step in summary["steps"]] == [16_000]
+    assert "earlier_work" in summary.codes
+
+
+def test_launched_work_waits_for_the_runtimes_upload(tmp_path):
+    profile = Profile()
+    for turn, at in enumerate([0, 10_000]):
+        profile.host("cuLaunchKernel", at + 10, 5, correlation_id=turn)
+        profile.gpu().kernel(f"gemm{turn}", at + 20 + 8000 * turn, 100, correlation_id=turn)
+    profile.host("np.asarray(jax.Array)", 10_020, 8200)
+    profile.host("H2D Dispatch", 10_020, 7950, thread="pjrt-tpu-tasks")
+    assert idle(profile.save(tmp_path))["transfer", "transfer"] == 7950

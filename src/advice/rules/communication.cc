@@ -25,6 +25,9 @@ std::optional<Waste> FindCommunication(const DeviceOp& work) {
   if (described.payload_bytes)
     waste.example = fmt::format("{} of {}", op.name, FormatBytes(*described.payload_bytes));
   if (op.collective == "all-reduce" || op.collective == "reduce-scatter") waste.facts = kReduces;
+  // DDP reduces each bucket in the hook of its last gradient.
+  if (op.collective == "all-reduce" && op.framework.ends_with("AccumulateGrad"))
+    waste.facts |= kGradientBuckets;
   if (!hlo::IsPointToPoint(op.collective))
     waste.group_size = static_cast<double>(described.group_size.value_or(1));
   return waste;
@@ -51,7 +54,10 @@ constinit const Rule kCommunication = {
           "`xplainer collectives` shows each one's source"},
          {kPyTorch | kTraining | kReduces,
           "overlap them with async_op=True or FSDP's prefetching, or send 16-bit gradients; "
-          "`xplainer collectives` shows each one's source"}},
+          "`xplainer collectives` shows each one's source"},
+         {kPyTorch | kGradientBuckets,
+          "DDP already overlaps them with the backward pass, so send 16-bit gradients with "
+          "register_comm_hook, accumulate under no_sync(), or use a larger batch"}},
 };
 
 }  // namespace xplainer::advice

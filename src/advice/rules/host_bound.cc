@@ -32,6 +32,9 @@ constinit const Rule kHostBound = {
                  {kLaunchesWork,
                   "this code also launches the devices' work, so make it do less between its "
                   "launches, or compile it"},
+                 {kInOperator,
+                  "this call launches the model's own work and pauses on the way, so capture after "
+                  "the warm-up; if the pause stays, replay the call as a graph"},
                  {kPyTorch | kOptimizer,
                   "give the optimizer fused=True or foreach=True, or compile its step"},
                  {kSavesCheckpoint, "write it in the background, or less often"},

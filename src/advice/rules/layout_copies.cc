@@ -9,7 +9,8 @@ std::optional<Waste> FindLayoutCopies(const DeviceOp& work) {
     return Waste{fmt::format("{} of {}", op.name, work.copy->to.ToString())};
   if (work.copy && work.copy->ChangesMemory()) return {};
   if (!work.site.traits.changes_layout) return {};
-  return Waste{work.Name()};
+  return Waste{.example = work.Name(),
+               .facts = op.category == "convolution" ? kInConvolution : kAlways};
 }
 
 }  // namespace
@@ -23,7 +24,8 @@ constinit const Rule kLayoutCopies = {
     .remedies = {{kAlways,
                   "keep arrays in the order that their users need; `xplainer hlo --instruction` "
                   "shows what each copy serves"},
-                 {kPyTorch,
+                 {kPyTorch, "avoid .contiguous() or .reshape() after a transpose"},
+                 {kPyTorch | kInConvolution,
                   "use memory_format=torch.channels_last for convolutions, and avoid .contiguous() "
                   "or .reshape() after a transpose"},
                  {kTensorFlow,

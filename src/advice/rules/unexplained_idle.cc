@@ -18,7 +18,10 @@ constinit const Rule kUnexplainedIdle = {
                   "with_stack=True and ProfilerActivity.CPU"},
                  {kTensorFlow,
                   "wrap the loop's parts in tf.profiler.experimental.Trace, or capture with "
-                  "python_tracer_level=1"}},
+                  "python_tracer_level=1"},
+                 {kHeldUp,
+                  "the next work is launched already, so look for what it waits for, such as work "
+                  "that the profiler did not record, a peer, or another process on the device"}},
 };
 
 }  // namespace xplainer::advice

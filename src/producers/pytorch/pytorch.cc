@@ -1,11 +1,18 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "base/wildcards.h"
 #include "producers/producer.h"
 
 // What PyTorch's names add to the roles that the importer states.
 namespace xplainer::producers::pytorch {
 namespace {
+
+// A prefetching thread or process hands its batches over through one of these.
+bool TakesFromQueue(std::string_view frame) {
+  return (frame.ends_with("): get") && MatchesAny(frame, "*queue.py(*|*queues.py(*")) ||
+         (frame.ends_with("): next") && Contains(frame, "pool.py("));
+}
 
 bool IsOfPyTorch(const profile::Plane& plane) {
   return plane.View(plane.Find(imports::fact::kProducer)) == imports::fact::kPyTorch;
@@ -25,6 +32,8 @@ class PyTorchProducer : public Producer {
     const bool on_cpu = !threads.HasStatNamed(imports::fact::kCorrelationId);
     for (SpanType& type : types) {
       if (type.role == Role::kLoader) type.function = "DataLoader";
+      if (type.role == Role::kLibraryFrame && TakesFromQueue(type.name))
+        type = {.role = Role::kLoader, .stated = true, .from_queue = true, .name = type.name};
       if (type.role == Role::kCompile) type.recompiles = IsLaterVersion(type.function);
       if (type.role == Role::kProfilerStep) type.name = "ProfilerStep";
       if (type.role == Role::kOp && on_cpu && type.name.ends_with("functional::wait_tensor")) {

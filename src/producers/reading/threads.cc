@@ -91,7 +91,8 @@ class ThreadReader {
       if (!timeline_ || event.aggregated || (traits.role == Role::kOther && !traits.marks)) return;
       // On the pipeline's own threads, only the consumer's call is a wait.
       const bool may_wait = traits.waits_for_input || (traits.role == Role::kLoader && !pipeline);
-      const bool slow = traits.role == Role::kDispatch && event.duration_ps > kLongestDispatchPs;
+      const bool slow = event.duration_ps > kLongestDispatchPs &&
+                        (traits.role == Role::kDispatch || types_[event.type].uploads);
       const bool matters = !pool || slow || traits.marks || traits.role == Role::kCompile ||
                            traits.role == Role::kStreamWait || stats.Has(stat::kStepNum) ||
                            may_wait;

@@ -82,7 +82,8 @@ class StatedReader : public Reader {
     if (!reading_.timeline()) return;
     HostTimeline& host = activity_.host;
     if (type.role == Role::kOptimizerStep) host.optimizer_calls.push_back({range, type.name});
-    if (type.role == Role::kLoader) host.loader_calls.push_back({range, type.name});
+    // A queue may be asked any number of times for one batch.
+    if (type.role == Role::kLoader && type.opaque) host.loader_calls.push_back({range, type.name});
     if (type.lost_work) lost_launches_ps_.push_back(range.start_ps);
   }
 

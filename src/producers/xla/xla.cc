@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/strings.h"
+#include "base/wildcards.h"
 #include "producers/reading/collect.h"
 #include "producers/reading/name_patterns.h"
 #include "producers/reading/reading.h"
@@ -172,6 +173,8 @@ class XlaProducer : public Producer {
     for (std::size_t i = 0; i < types.size(); ++i) {
       const std::string_view name = threads.event_types[i].name;
       if (name.ends_with("Buffer::Await")) types[i].function = "wait";
+      types[i].uploads = types[i].role == Role::kTransfer &&
+                         MatchesAny(name, "H2D Dispatch|XlaLinearize|*TransferToDevice*");
       if (!name.starts_with(kJaxCall) || !name.ends_with(')')) continue;
       types[i].function = name.substr(kJaxCall.size(), name.size() - kJaxCall.size() - 1);
       types[i].compiles_first = true;
