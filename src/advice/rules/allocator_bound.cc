@@ -2,7 +2,7 @@
 
 namespace xplainer::advice {
 
-constinit const Rule kAllocatorBound = {
+const Rule kAllocatorBound = {
     .code = "allocator_bound",
     .meaning = "The devices wait while the host allocates or frees their memory.",
     .command = "memory",

@@ -40,7 +40,7 @@ std::optional<Evidence> CheckCommunication(const Topic& topic, const Job&) {
 
 }  // namespace
 
-constinit const Rule kCommunication = {
+const Rule kCommunication = {
     .code = "communication",
     .meaning = "The devices wait for collectives that no compute hides.",
     .command = "collectives",

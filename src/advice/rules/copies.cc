@@ -14,7 +14,7 @@ std::optional<Waste> FindCopies(const DeviceOp& work) {
 
 }  // namespace
 
-constinit const Rule kCopies = {
+const Rule kCopies = {
     .code = "copies",
     .meaning = "The devices wait for copies that no compute hides.",
     .command = "collectives",

@@ -15,7 +15,7 @@ std::optional<Evidence> CheckDispatchBound(const Topic& topic, const Job& job) {
 
 }  // namespace
 
-constinit const Rule kDispatchBound = {
+const Rule kDispatchBound = {
     .code = "dispatch_bound",
     .meaning = "The host cannot launch work as fast as the devices finish it.",
     .command = "idle",

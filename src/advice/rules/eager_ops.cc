@@ -31,7 +31,7 @@ std::optional<Evidence> CheckEagerOps(const Topic& topic, const Job& job) {
 
 }  // namespace
 
-constinit const Rule kEagerOps = {
+const Rule kEagerOps = {
     .code = "eager_ops",
     .meaning = "Each step runs many tiny programs, one for each op outside jit.",
     .command = "ops",

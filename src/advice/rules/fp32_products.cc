@@ -31,7 +31,7 @@ std::optional<Waste> FindFp32Products(const DeviceOp& work) {
 
 }  // namespace
 
-constinit const Rule kFp32Products = {
+const Rule kFp32Products = {
     .code = "fp32_products",
     .meaning = "Matrix products run in 32 bits on a chip that has faster types.",
     .command = "roofline",

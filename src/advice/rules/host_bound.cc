@@ -23,7 +23,7 @@ std::optional<Evidence> CheckHostBound(const Topic& topic, const Job&) {
 
 }  // namespace
 
-constinit const Rule kHostBound = {
+const Rule kHostBound = {
     .code = "host_bound",
     .meaning = "The devices wait for your own code on the host, such as a checkpoint or a log.",
     .command = "idle",

@@ -13,7 +13,7 @@ std::optional<Evidence> CheckInputBound(const Topic& topic, const Job&) {
 
 }  // namespace
 
-constinit const Rule kInputBound = {
+const Rule kInputBound = {
     .code = "input_bound",
     .meaning = "The devices wait for the next batch.",
     .command = "idle",

@@ -15,7 +15,7 @@ std::optional<Waste> FindLayoutCopies(const DeviceOp& work) {
 
 }  // namespace
 
-constinit const Rule kLayoutCopies = {
+const Rule kLayoutCopies = {
     .code = "layout_copies",
     .meaning = "Arrays are copied only to change the order of their elements.",
     .command = "ops",

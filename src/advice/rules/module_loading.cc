@@ -2,7 +2,7 @@
 
 namespace xplainer::advice {
 
-constinit const Rule kModuleLoading = {
+const Rule kModuleLoading = {
     .code = "module_loading",
     .meaning = "The devices wait while CUDA loads a kernel for its first use.",
     .command = "idle",

@@ -33,7 +33,7 @@ std::optional<Waste> FindPaddedDimensions(const DeviceOp& work) {
 
 }  // namespace
 
-constinit const Rule kPaddedDimensions = {
+const Rule kPaddedDimensions = {
     .code = "padded_dimensions",
     .meaning =
         "The chip pads a dimension of a matrix product, or falls back on a slow kernel for it.",

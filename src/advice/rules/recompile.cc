@@ -17,7 +17,7 @@ std::optional<Evidence> CheckRecompile(const Topic& topic, const Job& job) {
 
 }  // namespace
 
-constinit const Rule kRecompile = {
+const Rule kRecompile = {
     .code = "recompile",
     .meaning = "The devices wait while a function is compiled in the middle of the run.",
     .command = "compiles",

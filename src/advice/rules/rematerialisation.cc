@@ -24,7 +24,7 @@ std::optional<Evidence> CheckRematerialisation(const Topic& topic, const Job& jo
 
 }  // namespace
 
-constinit const Rule kRematerialisation = {
+const Rule kRematerialisation = {
     .code = "rematerialisation",
     .meaning = "The backward pass computes activations again, though memory may be free.",
     .command = "memory",

@@ -24,7 +24,7 @@ std::optional<Evidence> CheckSmallCollectives(const Topic& topic, const Job& job
 
 }  // namespace
 
-constinit const Rule kSmallCollectives = {
+const Rule kSmallCollectives = {
     .code = "small_collectives",
     .meaning = "Many collectives are so small that their latency is their cost.",
     .command = "collectives",

@@ -4,7 +4,7 @@
 
 namespace xplainer::advice {
 
-constinit const Rule kStraggler = {
+const Rule kStraggler = {
     .code = "straggler",
     .meaning = "One rank takes longer than the others, which wait for it in collectives.",
     .command = "collectives",

@@ -2,7 +2,7 @@
 
 namespace xplainer::advice {
 
-constinit const Rule kSyncEachStep = {
+const Rule kSyncEachStep = {
     .code = "sync_each_step",
     .meaning =
         "The host waits for a result in each step, so the devices run dry until its next launch.",

@@ -2,7 +2,7 @@
 
 namespace xplainer::advice {
 
-constinit const Rule kTransferBound = {
+const Rule kTransferBound = {
     .code = "transfer_bound",
     .meaning = "The devices wait while the host copies data to or from them.",
     .command = "idle",

@@ -21,7 +21,7 @@ std::optional<Evidence> CheckUndonatedArgument(const Topic& topic, const Job&) {
 
 }  // namespace
 
-constinit const Rule kUndonatedArgument = {
+const Rule kUndonatedArgument = {
     .code = "undonated_argument",
     .meaning = "A program copies an argument in each call, so that it can update it.",
     .command = "memory",

@@ -2,7 +2,7 @@
 
 namespace xplainer::advice {
 
-constinit const Rule kUnexplainedIdle = {
+const Rule kUnexplainedIdle = {
     .code = "unexplained_idle",
     .meaning = "The devices wait, and the profile does not show what the host did.",
     .command = "idle",

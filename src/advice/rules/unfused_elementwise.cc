@@ -10,7 +10,7 @@ std::optional<Waste> FindUnfusedElementwise(const DeviceOp& work) {
 
 }  // namespace
 
-constinit const Rule kUnfusedElementwise = {
+const Rule kUnfusedElementwise = {
     .code = "unfused_elementwise",
     .meaning = "Much of the step is in separate elementwise kernels.",
     .command = "ops",

@@ -10,7 +10,7 @@ std::optional<Waste> FindUnfusedOptimizer(const DeviceOp& work) {
 
 }  // namespace
 
-constinit const Rule kUnfusedOptimizer = {
+const Rule kUnfusedOptimizer = {
     .code = "unfused_optimizer",
     .meaning = "The optimizer launches kernels for each parameter.",
     .command = "ops",
