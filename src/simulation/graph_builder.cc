@@ -84,8 +84,16 @@ std::vector<std::int64_t> LaunchBoundsPs(const activity::Activity& activity,
   return bounds_ps;
 }
 
-// A transfer begins when the last member has arrived, and what came before was a wait.
-void JoinMembers(std::span<const Member> members, Block& block) {
+// When all members of an instance had arrived, on the job's clock.
+struct Barrier {
+  std::uint32_t task;
+  std::int64_t at_ps;
+};
+
+// A transfer begins when the last member has arrived, and what came before was a wait. `latest` has
+// each lane's barrier before this one.
+void JoinMembers(std::span<const Member> members, std::map<std::uint32_t, Barrier>& latest,
+                 Block& block) {
   const auto on_job_clock = [&](const Member& member, std::int64_t TimeRange::* bound) {
     const Task& transfer = block.tasks[member.transfer];
     return transfer.recorded.*bound - block.lanes[transfer.lane].skew_ps;
@@ -98,25 +106,32 @@ void JoinMembers(std::span<const Member> members, Block& block) {
   }
   all_there.ps = 0;
   all_there.lane = kNone;
-  const std::uint32_t barrier = block.Add(all_there);
+  const Barrier own{block.Add(all_there), last_ps};
   for (const Member& member : members) {
-    block.dependencies.push_back({member.arrival, barrier});
-    const auto own_ps =
-        static_cast<double>(Sum{on_job_clock(member, &TimeRange::end_ps)} - last_ps);
-    // One that ended before the last arrived did not wait for it, unless the clocks explain that.
+    block.dependencies.push_back({member.arrival, own.task});
+    Barrier& previous = latest.try_emplace(block.tasks[member.transfer].lane, own).first->second;
     double& ps = block.tasks[member.transfer].ps;
-    if (-own_ps > std::min<double>(merge::kClockSlackPs, ps)) continue;
-    ps = std::clamp(own_ps, 0.0, ps);
-    block.dependencies.push_back({barrier, member.transfer});
+    // Of sends that are under way together, a later one may show the wait of the one before.
+    for (const Barrier& barrier : {own, std::exchange(previous, own)}) {
+      const auto after_ps =
+          static_cast<double>(Sum{on_job_clock(member, &TimeRange::end_ps)} - barrier.at_ps);
+      // One that ended before the last arrived did not wait for it, unless the clocks explain that.
+      if (-after_ps > std::min<double>(merge::kClockSlackPs, ps)) continue;
+      if (barrier.task != own.task && after_ps >= ps) break;
+      ps = std::clamp(after_ps, 0.0, ps);
+      block.dependencies.push_back({barrier.task, member.transfer});
+      break;
+    }
   }
 }
 
 void JoinCollectives(Block& block) {
   std::vector<Member> members = std::exchange(block.members, {});
   std::ranges::stable_sort(members, {}, &Member::instance);
+  std::map<std::uint32_t, Barrier> latest;
   for (auto first = members.begin(); first != members.end() && first->instance != kNone;) {
     const auto last = std::ranges::upper_bound(members, first->instance, {}, &Member::instance);
-    if (last - first > 1) JoinMembers({first, last}, block);
+    if (last - first > 1) JoinMembers({first, last}, latest, block);
     first = last;
   }
 }
