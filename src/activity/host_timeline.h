@@ -58,6 +58,8 @@ struct Marker {
   MarkerSource source = MarkerSource::kAnnotation;
   // Its step began before the capture did.
   bool cut = false;
+  // Its step also runs the model without training it.
+  bool evaluates = false;
 };
 
 // The making of one program: tracing, then lowering, then compiling.

@@ -430,6 +430,11 @@ HostSteps FindSteps(const Activity& activity) {
   MarkPartialSteps(activity, markers, found);
   AssignCompiles(activity, found);
   TellKindsApart(activity, found);
+  for (std::size_t k = 0; k < markers.size(); ++k) {
+    // The user's own name for it comes first.
+    if (markers[k].evaluates && found.steps[k].kind == main_stem)
+      found.steps[k].kind += " with evaluation";
+  }
   return found;
 }
 

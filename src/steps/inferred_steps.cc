@@ -23,6 +23,8 @@ constexpr std::size_t kMostCallsInTurn = 3;
 // Pieces of a turn differ by this share, and so many times more than turns do. Noise does neither.
 constexpr double kLeastContrast = 0.1;
 constexpr double kContrastOverNoise = 4;
+// So many pieces must be like those a turn before. Half are also where every fourth step pauses.
+constexpr double kRepeatingShare = 0.75;
 
 Launch LaunchOf(const Op& op, StringPool& names) {
   const Phase phase = PhaseOf(op);
@@ -67,21 +69,34 @@ struct LaunchOrder {
     return {order.begin() + (first - times_ps.begin()), static_cast<std::size_t>(end - first)};
   }
 
+  // For each stretch between two of `bounds_ps`, how many launches have signs that pass `test`.
+  template <class Test>
+  std::vector<double> Count(const Times& bounds_ps, Test test) const {
+    std::vector<double> counts;
+    for (std::size_t i = 1; i < bounds_ps.size(); ++i) {
+      counts.push_back(static_cast<double>(
+          std::ranges::count_if(Between(bounds_ps[i - 1], bounds_ps[i]),
+                                [&](const Launch& each) { return test(each.signs); })));
+    }
+    return counts;
+  }
+
   Times times_ps;
   BigVector<Launch> order;
 };
 
 // After how many values a series repeats, if it clearly does.
 std::size_t PeriodOf(const std::vector<double>& values) {
-  const auto distance = [&](std::size_t lag) {
+  const auto distance = [&](std::size_t lag, double share) {
     std::vector<double> distances;
     for (std::size_t i = lag; i < values.size(); ++i)
       distances.push_back(std::abs(values[i] - values[i - lag]));
-    return stats::Median(distances);
+    std::ranges::sort(distances);
+    return stats::Quantile(distances, share);
   };
   for (std::size_t lag = 2; lag <= kMostCallsInTurn && 3 * lag <= values.size() + 1; ++lag) {
-    if (distance(1) >
-        std::max(kContrastOverNoise * distance(lag), kLeastContrast * stats::Median(values)))
+    if (distance(1, 0.5) > std::max(kContrastOverNoise * distance(lag, kRepeatingShare),
+                                    kLeastContrast * stats::Median(values)))
       return lag;
   }
   return 1;
@@ -90,13 +105,10 @@ std::size_t PeriodOf(const std::vector<double>& values) {
 // Calls of one name may take turns, as those of two optimizers of one class do. That shows in the
 // number of ops between them, or else in the time.
 std::size_t CallsInTurn(const Times& calls_ps, const LaunchOrder& launches) {
-  std::vector<double> ops;
   std::vector<double> ps;
-  for (std::size_t i = 1; i < calls_ps.size(); ++i) {
-    ops.push_back(static_cast<double>(launches.Between(calls_ps[i - 1], calls_ps[i]).size()));
+  for (std::size_t i = 1; i < calls_ps.size(); ++i)
     ps.push_back(static_cast<double>(calls_ps[i] - calls_ps[i - 1]));
-  }
-  const std::size_t by_ops = PeriodOf(ops);
+  const std::size_t by_ops = PeriodOf(launches.Count(calls_ps, [](unsigned) { return true; }));
   return by_ops > 1 ? by_ops : PeriodOf(ps);
 }
 
@@ -106,8 +118,31 @@ Times EveryNth(const Times& all_ps, std::size_t first, std::size_t stride) {
   return some_ps;
 }
 
-// When the model was updated. Calls with none of its work between them, as for each group of
-// parameters, are one update. Of several optimizers, the one that steps most often counts.
+// The updates that end turns. A long turn ends with the one whose backward pass differs, as a
+// generator's does after many of its critic. Logging and saving leave that pass as it is.
+Times TurnEnds(const Times& ends_ps, const LaunchOrder& launches) {
+  if (const std::size_t calls = CallsInTurn(ends_ps, launches); calls > 1)
+    return EveryNth(ends_ps, calls - 1, calls);
+  const std::vector<double> backward =
+      launches.Count(ends_ps, [](unsigned signs) { return (signs & Launch::kBackward) != 0; });
+  const double usual = stats::Median(backward);
+  Times odd_ps;
+  for (std::size_t i = 0; i < backward.size(); ++i) {
+    if (backward[i] != usual) odd_ps.push_back(ends_ps[i + 1]);
+  }
+  if (odd_ps.size() < kFewestTurns) return ends_ps;
+  const auto place = [&](std::size_t i) {
+    return static_cast<std::size_t>(std::ranges::find(ends_ps, odd_ps[i]) - ends_ps.begin());
+  };
+  const std::size_t calls = place(1) - place(0);
+  const bool regular = calls > kMostCallsInTurn && place(0) <= calls &&
+                       std::ranges::equal(odd_ps, EveryNth(ends_ps, place(0), calls));
+  return regular ? odd_ps : ends_ps;
+}
+
+// When the model was updated. Calls with none of its work between them but the backward pass, as
+// for each group of parameters or in their hooks, are one update. Of several optimizers, the one
+// that steps most often counts.
 Times UpdateEnds(std::span<const Marker> calls, const LaunchOrder& launches) {
   std::map<std::string_view, Times> by_name;
   const Times* most = nullptr;
@@ -117,7 +152,9 @@ Times UpdateEnds(std::span<const Marker> calls, const LaunchOrder& launches) {
     if (most == nullptr || own_ps.size() >= most->size()) most = &own_ps;
   }
   if (most == nullptr) return {};
-  const auto is_models = [](const Launch& each) { return (each.signs & ~Launch::kOptimizer) != 0; };
+  const auto is_models = [](const Launch& each) {
+    return each.signs != 0 && (each.signs & (Launch::kOptimizer | Launch::kBackward)) == 0;
+  };
   Times ends_ps;
   for (const std::int64_t end_ps : *most) {
     if (ends_ps.empty() || std::ranges::any_of(launches.Between(ends_ps.back(), end_ps), is_models))
@@ -138,8 +175,40 @@ Markers FromStarts(const Times& starts_ps, std::int64_t end_ps, std::string_view
   return steps;
 }
 
+// Other ranks wait out a pause between two steps in the later one. So it goes to that one here too,
+// if it is a whole step longer than the usual gap.
+void StartBeforePauses(const Times& ends_ps, Times& starts_ps) {
+  std::vector<double> gaps_ps;
+  std::vector<double> periods_ps;
+  for (std::size_t k = 1; k < ends_ps.size(); ++k) {
+    gaps_ps.push_back(static_cast<double>(starts_ps[k] - ends_ps[k - 1]));
+    periods_ps.push_back(static_cast<double>(ends_ps[k] - ends_ps[k - 1]));
+  }
+  const double longest_ps = stats::Median(gaps_ps) + stats::Median(periods_ps);
+  for (std::size_t k = 1; k < ends_ps.size(); ++k) {
+    if (gaps_ps[k - 1] > longest_ps) starts_ps[k] = ends_ps[k - 1];
+  }
+}
+
+// An evaluation is a forward pass or more of arithmetic outside autograd, beyond the usual.
+void MarkEvaluations(Times bounds_ps, const LaunchOrder& launches, Markers& steps) {
+  bounds_ps.push_back(steps.back().range.end_ps);
+  const auto arithmetic = [&](unsigned pass) {
+    return launches.Count(bounds_ps, [&](unsigned signs) {
+      return (signs & Launch::kArithmetic) != 0 &&
+             (signs & (Launch::kForward | Launch::kBackward)) == pass;
+    });
+  };
+  const double forward = stats::Median(arithmetic(Launch::kForward));
+  const std::vector<double> outside = arithmetic(0);
+  const double usual = stats::Median(outside);
+  for (std::size_t k = 0; k < steps.size(); ++k)
+    steps[k].evaluates = forward > 0 && outside[k] >= usual + forward;
+}
+
 // A step ends with an update. It begins by asking for a batch, if each does, or with its first op.
-Markers FromUpdates(Times ends_ps, const Times& loads_ps, const LaunchOrder& launches) {
+Markers FromUpdates(Times ends_ps, const Times& loads_ps, const LaunchOrder& launches,
+                    bool has_peers) {
   const auto next = [](const Times& times_ps, std::int64_t ps) {
     return static_cast<std::size_t>(std::ranges::lower_bound(times_ps, ps) - times_ps.begin());
   };
@@ -148,8 +217,7 @@ Markers FromUpdates(Times ends_ps, const Times& loads_ps, const LaunchOrder& lau
              return next(loads_ps, a) == next(loads_ps, b);
            }) == ends_ps.end();
   };
-  if (const std::size_t calls = each_loads() ? 1 : CallsInTurn(ends_ps, launches); calls > 1)
-    ends_ps = EveryNth(ends_ps, calls - 1, calls);
+  if (!each_loads()) ends_ps = TurnEnds(ends_ps, launches);
   const bool loads = each_loads();
   const Times& events_ps = loads ? loads_ps : launches.times_ps;
 
@@ -167,7 +235,9 @@ Markers FromUpdates(Times ends_ps, const Times& loads_ps, const LaunchOrder& lau
     const bool in_step = event < events_ps.size() && events_ps[event] < ends_ps[k];
     starts_ps.push_back(in_step && (whole || loads) ? events_ps[event] : ends_ps[k - 1]);
   }
+  if (has_peers) StartBeforePauses(ends_ps, starts_ps);
   Markers steps = FromStarts(starts_ps, ends_ps.back(), "Optimizer.step");
+  MarkEvaluations(std::move(starts_ps), launches, steps);
   steps.front().cut = !whole;
   return steps;
 }
@@ -275,8 +345,9 @@ std::optional<Markers> InferOnHost(const Activity& activity, std::span<const Dev
   const LaunchOrder launches(activity, device);
   Times loads_ps;
   for (const Marker& call : activity.host.loader_calls) loads_ps.push_back(call.range.start_ps);
+  const bool has_peers = std::ranges::count(activity.sites, Kind::kCommunication, &Site::kind) > 0;
   if (Times ends_ps = UpdateEnds(activity.host.optimizer_calls, launches); ends_ps.size() > 1)
-    return FromUpdates(std::move(ends_ps), loads_ps, launches);
+    return FromUpdates(std::move(ends_ps), loads_ps, launches, has_peers);
   Markers steps = FromLoads(loads_ps, launches, device);
   if (steps.empty()) steps = FromOrderOfOps(launches, device);
   if (steps.empty() && !RunsAreLayers(launches, device)) return std::nullopt;

@@ -2,7 +2,7 @@
 
 import pytest
 from command import report, run
-from kineto import Trace
+from kineto import NCCL, Trace
 from profiles import US
 
 OPTIMIZER = "Optimizer.step#Adam.step"
@@ -58,6 +58,78 @@ def test_two_optimizers_of_one_class(tmp_path):
         train(trace, at, half)
         update(trace, at + 200)
     assert periods(trace, tmp_path) == [3000] * 3 + [None]
+
+
+def test_an_optimizer_that_steps_in_backward_hooks(tmp_path):
+    trace = Trace()
+    for turn in range(4):
+        trace.run("aten::mm", 2000 * turn + 10, 2000 * turn + 20, 30, sequence=turn)
+        for at in range(2000 * turn + 100, 2000 * turn + 1100, 200):
+            trace.node("MmBackward0", at, 50, turn).run("aten::mm", at + 10, at + 20, 30, 101)
+            update(trace, at + 100)
+    assert periods(trace, tmp_path) == [2000] * 3 + [None]
+
+
+@pytest.mark.parametrize(("generator", "expected"), [(True, [6000] * 3), (False, [1000] * 23)])
+def test_five_updates_of_a_critic_are_a_turn_but_five_between_logs_are_not(
+    tmp_path, generator, expected
+):
+    trace = Trace()
+    for call in range(24):
+        at = 1000 * call
+        train(trace, at, call)
+        if call % 6 == 5:
+            if generator:
+                trace.node("MmBackward0", at + 200, 50, call)
+            trace.run("aten::mul", at + 210, at + 220, 30, 101)
+        update(trace, at + 300)
+    assert periods(trace, tmp_path) == [*expected, None]
+
+
+@pytest.mark.parametrize("paused", [(6,), (2, 6, 10), (1, 5, 9)])
+def test_one_ranks_pauses_move_no_step(tmp_path, paused):
+    expected = [1000 + 5000 * (step in paused) for step in range(11)]
+    for rank in range(2):
+        trace = Trace(rank)
+        for step in range(12):
+            start = sum(expected[:step])
+            late = start + 5000 * (step in paused)
+            at = start if rank else late
+            train(trace, at, step)
+            trace.run("nccl:all_reduce", at + 200, at + 210, late - at + 50, kernel=NCCL)
+            update(trace, late + 300)
+        trace.save(tmp_path, f"rank{rank}.json")
+    steps = report("steps", tmp_path)["steps"]
+    assert [row["step"] for row in steps if not row["partial"]] == list(range(12))
+    # One of the two ranks begins a paused step at its last update, 660 us early.
+    means = [us + 330 * ((k in paused) - (k + 1 in paused)) for k, us in enumerate(expected)]
+    assert [row["period_ps"] / US for row in steps[:-1]] == pytest.approx(means)
+
+
+def test_a_pause_before_the_update_shifts_no_rank(tmp_path):
+    for rank in range(2):
+        trace = Trace(rank)
+        for step in range(12):
+            late = 1000 * step + 5000 * (step >= 6)
+            at = late - 5000 * (rank == 1 and step == 6)
+            train(trace, at, step)
+            trace.run("nccl:all_reduce", at + 200, at + 210, late - at + 50, kernel=NCCL)
+            update(trace, late + 300 + 5000 * (rank == 0 and step == 5))
+        trace.save(tmp_path, f"rank{rank}.json")
+    steps = report("steps", tmp_path)["steps"]
+    assert [row["step"] for row in steps if not row["partial"]] == list(range(12))
+
+
+def test_passes_outside_autograd_make_a_kind(tmp_path):
+    trace = Trace()
+    for step in range(12):
+        at = 1000 * step
+        for batch in range(3 if step in (4, 9) else 0):
+            trace.run("aten::mm", at + 10 + 50 * batch, at + 20 + 50 * batch, 30)
+        train(trace, at + 200, step)
+        update(trace, at + 400)
+    kinds = [row["kind"] for row in report("steps", trace.save(tmp_path))["steps"]]
+    assert kinds == ["Optimizer.step" + " with evaluation" * (k in (4, 9)) for k in range(12)]
 
 
 def test_the_micro_batches_of_one_step_are_not_steps(tmp_path):
