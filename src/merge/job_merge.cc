@@ -16,21 +16,22 @@ namespace xplainer::merge {
 // Steps line up by time. Where no collective ties the clocks, their order alone is taken if it
 // explains the ups and downs of their periods far better.
 std::int64_t JobMerge::ShiftOf(const HostResult& host, bool same_clock) const {
-  const auto nearest = [&](std::size_t k) {
-    const auto step = std::ranges::min_element(joined_, {}, [&](const Joined& each) {
-      return std::abs(job_.steps[each.place].range.start_ps - host.steps[k].range.start_ps);
-    });
-    return ClampInstant(Sum{step->number} - host.steps[k].number);
-  };
-  const std::size_t middle = host.steps.size() / 2;
-  const std::int64_t by_time = nearest(middle);
+  const HostStep& middle = host.steps[host.steps.size() / 2];
+  const auto nearest = std::ranges::min_element(joined_, {}, [&](const Joined& each) {
+    return std::abs(job_.steps[each.place].range.start_ps - middle.range.start_ps);
+  });
+  const std::int64_t by_time = ClampInstant(Sum{nearest->number} - middle.number);
   const std::int64_t by_order = ClampInstant(Sum{joined_.front().number} - host.steps[0].number);
   if (joined_.size() != host.steps.size()) return by_time;
   if (same_clock) {
-    // One host's pause may have moved the middle start alone.
-    const bool moved = middle > 0 && middle + 1 < host.steps.size() &&
-                       nearest(middle - 1) == by_order && nearest(middle + 1) == by_order;
-    return moved ? by_order : by_time;
+    // A late host's step may start nearer to the others' next one, but collectives end together.
+    if (host.arrivals.series.empty() || host.arrivals.series[0].arrivals.empty()) return by_time;
+    const std::vector<Arrival>& arrivals = host.arrivals.series[0].arrivals;
+    const std::int64_t ps = ClampInstant(Sum{arrivals[arrivals.size() / 2].range.end_ps} -
+                                         meetings_.clocks().back().skew.ps);
+    const auto begun = [&](const auto& step) { return step.range.start_ps < ps; };
+    const std::ptrdiff_t own = std::ranges::count_if(host.steps, begun);
+    return own > 0 && own == std::ranges::count_if(job_.steps, begun) ? by_order : by_time;
   }
   if (!wall_clocks_) return by_order;
   const auto misfit_ps = [&](std::int64_t by) {

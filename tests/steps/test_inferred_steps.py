@@ -120,6 +120,21 @@ def test_a_pause_before_the_update_shifts_no_rank(tmp_path):
     assert [row["step"] for row in steps if not row["partial"]] == list(range(12))
 
 
+@pytest.mark.parametrize("late_rank", [0, 1])
+def test_a_rank_that_is_late_by_most_of_each_step_is_not_shifted(tmp_path, late_rank):
+    for rank in range(2):
+        trace = Trace(rank)
+        for step in range(8):
+            late = 5000 * step + 4000
+            at = late if rank == late_rank else 5000 * step
+            train(trace, at, step)
+            trace.run("nccl:all_reduce", at + 200, at + 210, late - at + 50, kernel=NCCL)
+            update(trace, late + 300)
+        trace.save(tmp_path, f"rank{rank}.json")
+    steps = report("steps", tmp_path)["steps"]
+    assert [row["step"] for row in steps if not row["partial"]] == list(range(8))
+
+
 def test_passes_outside_autograd_make_a_kind(tmp_path):
     trace = Trace()
     for step in range(12):
