@@ -89,7 +89,9 @@ def self_logging(tmp_path_factory):
     It starts with the module, so that it imports TensorFlow while the others do.
     """
     log = tmp_path_factory.mktemp("native") / "log"
-    with python_on_loopback(["-m", "tests.support.tf_scenarios"], TF_REPLAY_LOG_FILE=str(log)) as process:
+    with python_on_loopback(
+        ["-m", "tests.support.tf_scenarios"], TF_REPLAY_LOG_FILE=str(log)
+    ) as process:
         yield Scenarios(process), log
 
 
