@@ -13,8 +13,8 @@ namespace {
 // A library's own op can have any name, so the kernels with most of its time say what it does.
 void CategoriseByKernels(Activity& activity) {
   HashMap<std::string_view, std::string_view> categories;
-  HashMap<std::uint32_t, std::int64_t> ops_ps;
-  std::map<std::pair<std::uint32_t, std::string_view>, std::int64_t> parts_ps;
+  std::map<std::uint32_t, Sum> ops_ps;
+  std::map<std::pair<std::uint32_t, std::string_view>, Sum> parts_ps;
   for (const Site& site : activity.sites) {
     if (!site.is_kernel || activity.ops[site.op].category != "other") continue;
     const auto [entry, added] = categories.try_emplace(site.kernel);

@@ -30,7 +30,8 @@ struct BigAllocator {
                         : std::allocator<T>().allocate(count);
   }
   void deallocate(T* data, std::size_t count) {
-    IsBig(count) ? FreeBig(data, count * sizeof(T)) : std::allocator<T>().deallocate(data, count);
+    IsBig(count) ? FreeBig(static_cast<void*>(data), count * sizeof(T))
+                 : std::allocator<T>().deallocate(data, count);
   }
 
  private:

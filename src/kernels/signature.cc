@@ -45,9 +45,9 @@ Signature IdentifiersOf(std::string_view symbol) {
     // ("DF16b").
     const std::string_view before = symbol.substr(0, digits);
     const bool is_length = size > 1U && word.size() == size &&
-                           !(word[0] == 'E' && IsUpper(word[1])) &&
+                           (word[0] != 'E' || !IsUpper(word[1])) &&
                            !MatchesAny(before, "*Li|*Lj|*Ll|*Lm|*DF") &&
-                           !(word[0] == '_' && MatchesAny(before, "*S|*T"));
+                           (word[0] != '_' || !MatchesAny(before, "*S|*T"));
     if (word.starts_with("_GLOBAL__N")) {
       at += word.size();
     } else if (!is_length) {
@@ -66,6 +66,10 @@ Signature IdentifiersOf(std::string_view symbol) {
   return signature;
 }
 
+int DepthChange(char c, char opens, char closes) {
+  return (c == opens ? 1 : 0) - (c == closes ? 1 : 0);
+}
+
 // The function is the last word before the parameters, outside all template arguments.
 std::string_view FunctionIn(std::string_view name) {
   std::size_t begin = 0;
@@ -78,8 +82,8 @@ std::string_view FunctionIn(std::string_view name) {
         MatchesAny(name.substr(at), "(anonymous namespace)*|<unnamed>*")) {
       at = name.find_first_of(")>", at);
     } else if (templates > 0) {
-      parentheses += (c == '(' ? 1 : 0) - (c == ')' ? 1 : 0);
-      if (parentheses == 0) templates += (c == '<' ? 1 : 0) - (c == '>' ? 1 : 0);
+      parentheses += DepthChange(c, '(', ')');
+      if (parentheses == 0) templates += DepthChange(c, '<', '>');
     } else if (c == ' ') {
       begin = at + 1;
       end = std::string_view::npos;

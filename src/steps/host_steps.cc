@@ -195,6 +195,12 @@ void PassOverPrefetches(const Activity& activity, const Markers& markers, const 
   }
 }
 
+bool LostWorkAfter(const Marker& marker, const HostSteps& found) {
+  return std::ranges::any_of(found.devices, [&](const DeviceSteps& each) {
+    return !each.device->dropped.empty() && each.device->window.end_ps > marker.range.start_ps;
+  });
+}
+
 // Fails if the host was so far ahead that none of the markers' work ran inside the capture.
 bool BoundByHostMarkers(const Activity& activity, Markers& markers, HostSteps& found) {
   std::vector<Launched> launched(found.devices.size());
@@ -214,11 +220,8 @@ bool BoundByHostMarkers(const Activity& activity, Markers& markers, HostSteps& f
         ahead_ps += std::max<Sum>(Sum{device.compute[k - 1].end_ps} - device.first_ps[k], 0);
     }
   }
-  const bool outran = busy_ps == 0 && std::ranges::any_of(found.devices, [&](const auto& each) {
-                        return !each.device->dropped.empty() &&
-                               each.device->window.end_ps > markers[0].range.start_ps;
-                      });
-  if (outran && found.source == MarkerSource::kAnnotation) return false;
+  if (busy_ps == 0 && found.source == MarkerSource::kAnnotation && LostWorkAfter(markers[0], found))
+    return false;
   const bool queued = markers.size() == 1 && WasQueued(markers.front(), found);
   found.asynchronous = queued || late_ps * kPartsPerLatePart > busy_ps;
   found.host_runs_ahead = queued || (found.asynchronous && ahead_ps * kPartsPerLatePart > busy_ps);

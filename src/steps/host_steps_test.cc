@@ -169,7 +169,7 @@ TEST_F(FindStepsTest, AStepOutsideTheDevicesRecordsIsPartial) {
 }
 
 TEST_F(FindStepsTest, AHostThatRunsAheadLeavesTheBoundsToTheWork) {
-  for (const int step : {0, 1, 2}) {
+  for (const std::int64_t step : {0, 1, 2}) {
     Mark(10 * step, 10);
     Launch("product", 10 * step + 1, Pass::kNone, 5 + 100 * step, 100);
   }

@@ -8,7 +8,7 @@ namespace {
 // The groups along one axis each have a name of their own, but only all together set the pace.
 std::string RanksOf(const hlo::Collective& collective) {
   if (collective.unknown_peers || !collective.group_size) return "";
-  const std::string ranks = Counted(static_cast<std::size_t>(*collective.group_size), "rank");
+  std::string ranks = Counted(static_cast<std::size_t>(*collective.group_size), "rank");
   if (collective.groups.empty() || collective.groups[0].size() < 2) return ranks;
   const Sum stride = Sum{collective.groups[0][1]} - collective.groups[0][0];
   return stride > 1 ? fmt::format("{}, {} apart,", ranks, stride) : ranks;
