@@ -1,12 +1,12 @@
 #include "import/glance.h"
 
+#include <isa-l/crc64.h>
 #include <re2/re2.h>
 
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
-#include "base/lasting_hash.h"
 #include "base/strings.h"
 #include "base/time.h"
 #include "import/json.h"
@@ -103,6 +103,8 @@ TraceGlance GlanceAtTrace(std::string_view head, std::string_view tail) {
   TraceGlance glance;
   std::vector<StartAndEnd> times_ns;
   for (const std::string_view text : {head, tail}) {
+    // A small file is its own head and tail.
+    if (!times_ns.empty() && text == head) break;
     GlanceAtHeader(text, glance);
     AddEventTimes(text, times_ns);
     glance.of_profiler = glance.of_profiler || glance.rank || Contains(text, "\"schemaVersion\"") ||
@@ -156,8 +158,9 @@ bool ReachesEvents(std::string_view head) {
 std::int64_t FingerprintOf(std::string_view head) {
   constexpr std::size_t kLongestHeaderBytes = std::size_t{128} << 10;
   const std::size_t at = PlaceOf(kEventsKey, head.substr(0, kLongestHeaderBytes));
+  const std::string_view start = head.substr(0, (at == head.npos ? 0 : at) + kFirstEventsBytes);
   const std::uint64_t hash =
-      LastingHash(head.substr(0, (at == head.npos ? 0 : at) + kFirstEventsBytes));
+      crc64_ecma_refl(0, reinterpret_cast<const unsigned char*>(start.data()), start.size());
   return static_cast<std::int64_t>(hash >> 1);
 }
 

@@ -15,7 +15,7 @@ namespace {
 template <class Meaning>
 struct Row {
   Meaning meaning;
-  std::string_view patterns;
+  Wildcards patterns;
 };
 using TextRow = Row<std::string_view>;
 
@@ -62,7 +62,7 @@ constexpr auto kCollectiveKinds = std::to_array<TextRow>({
 });
 
 // Of a function with its namespaces: the libraries' own kernels, and those that bypass them.
-constexpr std::string_view kCommunicating =
+constexpr Wildcards kCommunicating =
     "*nccl*|*rccl*|*msccl*|*nvshmem*|*_on_stream_kernel*|*userbuffers*|*cross_device_reduce*|"
     "*all_reduce*|*allreduce*|*all_gather*|*allgather*|*reduce_scatter*|*reducescatter*|"
     "*all_to_all*|*alltoall*";
@@ -71,12 +71,15 @@ constexpr std::string_view kNotCommunicating =
     "*small_reduce*|*smallreduce*|*small_gather*|*smallgather*";
 
 // DeepEP is built under many outer namespaces, and keeps its inner ones.
-constexpr std::string_view kExpertExchanges = "*deep_ep*|*_ep::*|*intranode::*|*internode*";
+constexpr Wildcards kExpertExchanges = "*deep_ep*|*_ep::*|*intranode::*|*internode*";
+
+constexpr Wildcards kLayoutChanges = "*nchwtonhwc*|*nhwctonchw*|batched_transpose*|*swapdimension*";
 
 template <class Meaning, std::size_t kRows>
-Meaning Find(const std::array<Row<Meaning>, kRows>& table, std::string_view name) {
+Meaning Find(const std::array<Row<Meaning>, kRows>& table, std::string_view text) {
+  const Wildcards::Name name(text);
   for (const Row<Meaning>& row : table) {
-    if (MatchesAny(name, row.patterns)) return row.meaning;
+    if (row.patterns.Match(name)) return row.meaning;
   }
   return {};
 }
@@ -103,10 +106,11 @@ Traits TraitsOf(std::string_view kernel) {
   const std::string function = Lower(signature.function);
   if (function.starts_with("at::native") && Contains(function, "elementwise_kernel"))
     return {.eager_elementwise = true};
-  if (MatchesAny(function, "*nchwtonhwc*|*nhwctonchw*|batched_transpose*|*swapdimension*"))
-    return {.changes_layout = true};
-  const std::string name = Lower(ReadableName(kernel));
-  if (!MatchesAny(Find(kCategories, name), "matrix product|convolution|attention")) return {};
+  if (kLayoutChanges.Match(Wildcards::Name(function))) return {.changes_layout = true};
+  const std::string name = signature.arguments.empty() ? function : Lower(ReadableName(kernel));
+  const std::string_view category = Find(kCategories, name);
+  if (category != "matrix product" && category != "convolution" && category != "attention")
+    return {};
   const std::string whole = name + Lower(signature.arguments);
   const MathType type = Find(kMathTypes, whole);
   return {.math_type = type,
@@ -121,12 +125,13 @@ Traits TraitsOf(std::string_view kernel) {
 std::string_view CollectiveOf(std::string_view kernel) {
   if (IsGenerated(kernel)) return {};
   const std::string function = Lower(SignatureOf(kernel).function);
-  if (MatchesAny(function, kExpertExchanges)) {
+  const Wildcards::Name name(function);
+  if (kExpertExchanges.Match(name)) {
     const std::string_view own = std::string_view(function).substr(function.rfind(':') + 1);
     if (MatchesAny(own, "*layout*|*epilogue*")) return {};
     if (MatchesAny(own, "*dispatch*|*combine*|*notify*")) return "all-to-all";
   }
-  if (!MatchesAny(function, kCommunicating) || MatchesAny(function, kNotCommunicating)) return {};
+  if (!kCommunicating.Match(name) || MatchesAny(function, kNotCommunicating)) return {};
   const std::string_view kind = CollectiveKindIn(function);
   return kind.empty() ? kUnknownCollective : kind;
 }

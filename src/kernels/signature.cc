@@ -135,6 +135,9 @@ Signature SignatureOf(std::string_view kernel) {
     }
     kernel = demangled;
   }
+  // The many kernels that compilers make have bare names.
+  if (kernel.find('(') == kernel.npos && kernel.find('<') == kernel.npos)
+    return {std::string(kernel)};
   const std::string_view function = FunctionIn(kernel);
   return {std::string(function), std::string(function.end(), kernel.end())};
 }

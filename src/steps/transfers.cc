@@ -45,8 +45,7 @@ class TransferFinder {
       transfers_[latest->second].range.Include(interval.range());
     } else if (start == site.op) {
       latest_[start] = transfers_.size();
-      Transfer& transfer = transfers_.emplace_back(Transfer{interval.range(), interval.site});
-      if (interval.has_launch()) transfer.launch_ps = interval.launch_ps();
+      transfers_.push_back({interval.range(), interval.site, interval.lead_ps});
     }
   }
 

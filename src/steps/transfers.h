@@ -12,10 +12,15 @@ namespace xplainer::steps {
 // One execution of a collective or a copy on one device, from its start to its completion.
 struct Transfer {
   TimeRange range;
-  std::uint32_t site;  // Of the event that started it.
+  std::uint32_t site;                           // Of the event that started it.
+  float lead_ps = activity::Interval::kNoLead;  // As in that event.
   // The part with no compute running on the device.
   std::int64_t exposed_ps = 0;
-  std::optional<std::int64_t> launch_ps;
+
+  std::optional<std::int64_t> launch_ps() const {
+    const activity::Interval event{.start_ps = range.start_ps, .lead_ps = lead_ps};
+    return event.has_launch() ? std::optional(event.launch_ps()) : std::nullopt;
+  }
 };
 
 // Whether an op is the first half of an asynchronous one, or the second.

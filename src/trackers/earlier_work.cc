@@ -54,6 +54,7 @@ std::int64_t DropUnrecorded(const Activity& activity, TimeRange wait, Device& de
 }
 
 void BackdateQueued(const Activity& activity, Device& device) {
+  if (std::ranges::none_of(device.ops, &Interval::has_launch)) return;
   // By stream, how many ops it has run without a launch; nothing once it has run one with a launch.
   std::vector<std::optional<std::size_t>> queued;
   std::size_t streams_left = 0;

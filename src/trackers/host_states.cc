@@ -407,10 +407,12 @@ std::vector<BigArray<Stretch>> HostStates::Layers() {
     }
   };
   const std::vector<Thread*> drivers = Drivers();
+  const bool loads_modules =
+      std::ranges::count(timeline_.states, Cause::kModuleLoading, &HostState::cause) > 0;
   // TensorFlow waits for input on a pool thread, while the program's own thread is inside its call.
   // CUDA's tracer has a line of its own for the loading of modules.
   for (Thread& thread : threads_) {
-    if (std::ranges::count(drivers, &thread) > 0) continue;
+    if (std::ranges::count(drivers, &thread) > 0 || (!thread.pool && !loads_modules)) continue;
     add(thread, [&](std::uint32_t, Cause cause) {
       return cause == Cause::kModuleLoading || (thread.pool && cause == Cause::kInput);
     });

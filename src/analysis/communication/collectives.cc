@@ -127,9 +127,9 @@ HostTransfers MeasureTransfers(const Capture& capture, const activity::Activity&
       row.total_ps += transfer.range.duration_ps();
       row.exposed_ps += transfer.exposed_ps;
       if (site.kind != activity::Kind::kCommunication) continue;
-      arrivals.Add(
-          transfer.site,
-          {transfer.range, numbers.At(transfer.range.start_ps, transfer.launch_ps), *tag->second});
+      arrivals.Add(transfer.site,
+                   {transfer.range, numbers.At(transfer.range.start_ps, transfer.launch_ps()),
+                    *tag->second});
     }
   }
   host.arrivals = arrivals.Finish();

@@ -89,14 +89,9 @@ class ThreadReader {
           Tap(slot, reader, event, stats, traits.taps))
         return;
       if (!timeline_ || event.aggregated || (traits.role == Role::kOther && !traits.marks)) return;
-      // On the pipeline's own threads, only the consumer's call is a wait.
-      const bool may_wait = traits.waits_for_input || (traits.role == Role::kLoader && !pipeline);
-      const bool slow = event.duration_ps > kLongestDispatchPs &&
-                        (traits.role == Role::kDispatch || types_[event.type].uploads);
-      const bool matters = !pool || slow || traits.marks || traits.role == Role::kCompile ||
-                           traits.role == Role::kStreamWait || stats.Has(stat::kStepNum) ||
-                           may_wait;
-      if (matters && (stats.Has(stat::kStepNum) || !IsNegligible(event, traits, batch)))
+      const bool has_step = stats.Has(stat::kStepNum);
+      if (has_step || ((!pool || MattersInPool(event, traits, pipeline)) &&
+                       !IsNegligible(event, traits, batch)))
         AddSpan(event, stats, traits, batch);
     });
   }
@@ -120,6 +115,14 @@ class ThreadReader {
   }
 
  private:
+  bool MattersInPool(const Event& event, TypeTraits traits, bool pipeline) const {
+    // On the input pipeline's own threads, only the consumer's call is a wait.
+    if (traits.waits_for_input || (traits.role == Role::kLoader && !pipeline)) return true;
+    return traits.marks || traits.role == Role::kCompile || traits.role == Role::kStreamWait ||
+           (event.duration_ps > kLongestDispatchPs &&
+            (traits.role == Role::kDispatch || types_[event.type].uploads));
+  }
+
   bool Tap(std::size_t slot, const profile::ChunkReader& reader, const Event& event,
            const PickedStats& stats, std::uint32_t by_type) const {
     for (std::size_t k = 0; k < taps_.size(); ++k) {
