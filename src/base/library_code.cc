@@ -5,12 +5,17 @@
 namespace xplainer {
 namespace {
 
-constexpr std::string_view kFrameworkPackages =
+constexpr Wildcards kFrameworkPackages =
     "absl|chex|einops|equinox|flax|haiku|jax|jaxlib|jaxtyping|keras|numpy|optax|orbax|tensorflow|"
     "tf_keras|torch|torch_xla|torchax|tqdm|transformer_engine|triton|xplainer";
 
-constexpr std::string_view kPythonsPackages =
+constexpr Wildcards kPythonsPackages =
     "asyncio|collections|concurrent|importlib|json|logging|multiprocessing";
+
+// A framework's checkout, code that a compiler wrote, or Python's own folder.
+constexpr Wildcards kLibraryFolders =
+    "*/_src/*|*flax/linen/*|*flax/nnx/*|*flax/core/*|*torchinductor_*|*torch_compile_cache*|"
+    "*/lib/python*";
 
 constexpr std::string_view kPythonsModules =
     "abc|codecs|contextlib|copy|dataclasses|enum|functools|genericpath|graphlib|inspect|os|pathlib|"
@@ -34,20 +39,16 @@ constexpr std::string_view kPackagesModules =
 bool IsLibraryPath(std::string_view path) {
   for (const std::string_view root : {"-packages/", "third_party/py/"}) {
     if (const std::size_t at = path.rfind(root); at != std::string_view::npos)
-      return MatchesAny(
-          path.substr(at + root.size(), path.find('/', at + root.size()) - at - root.size()),
-          kFrameworkPackages);
+      return kFrameworkPackages.Match(Wildcards::Name(
+          path.substr(at + root.size(), path.find('/', at + root.size()) - at - root.size())));
   }
   if (path.starts_with('<')) return !MatchesAny(path, "<ipython-*|<stdin>*");
   const std::size_t slash = path.find('/');
   if (slash == std::string_view::npos)
     return path.ends_with(".py") && MatchesAny(path.substr(0, path.size() - 3), kPythonsModules);
-  // Otherwise a framework's checkout, code that a compiler wrote, or Python's own folder.
-  return MatchesAny(path.substr(0, slash), kFrameworkPackages) ||
-         MatchesAny(path.substr(0, slash), kPythonsPackages) ||
-         MatchesAny(path,
-                    "*/_src/*|*flax/linen/*|*flax/nnx/*|*flax/core/*|*torchinductor_*|"
-                    "*torch_compile_cache*|*/lib/python*");
+  const Wildcards::Name package(path.substr(0, slash));
+  return kFrameworkPackages.Match(package) || kPythonsPackages.Match(package) ||
+         kLibraryFolders.Match(Wildcards::Name(path));
 }
 
 bool IsLibraryModule(std::string_view name) {
