@@ -94,8 +94,10 @@ std::string_view MathTypeName(MathType type) {
 
 bool IsGenerated(std::string_view kernel) {
   if (kernel.ends_with(".kd")) kernel.remove_suffix(3);
-  return kernel.starts_with("triton_") ||
-         kernel.substr(0, kernel.find_last_not_of("0123456789_.") + 1).ends_with("fusion");
+  const auto numbers = [](char c) { return (c >= '0' && c <= '9') || c == '_' || c == '.'; };
+  if (kernel.starts_with("triton_")) return true;
+  while (!kernel.empty() && numbers(kernel.back())) kernel.remove_suffix(1);
+  return kernel.ends_with("fusion");
 }
 
 std::string_view CategoryOf(std::string_view name) { return Find(kCategories, Lower(name)); }
@@ -144,8 +146,10 @@ std::string_view CollectiveKindIn(std::string_view name) {
 
 bool IsCopy(std::string_view kernel) {
   constexpr std::size_t kLongestPrefix = 32;
-  return MatchesAny(Lower(kernel.substr(kernel.starts_with("void ") ? 5 : 0, kLongestPrefix)),
-                    "memcpy*|copydeviceto*|copyhostto*|__amd_rocclr_copy*");
+  static constexpr Wildcards kCopies = "memcpy*|copydeviceto*|copyhostto*|__amd_rocclr_copy*";
+  const std::string start =
+      Lower(kernel.substr(kernel.starts_with("void ") ? 5 : 0, kLongestPrefix));
+  return kCopies.Match(Wildcards::Name(start));
 }
 
 bool MayMultiply(std::string_view name) {

@@ -403,7 +403,7 @@ std::vector<BigArray<Stretch>> HostStates::Layers() {
   const auto add = [&](Thread& thread, auto keeps) {
     BigArray<Stretch>& layer = layers.emplace_back();
     for (const Stretch& each : thread.stretches) {
-      if (keeps(each.state, CauseOf(each.state))) layer.push_back(each);
+      if (keeps(CauseOf(each.state))) layer.push_back(each);
     }
   };
   const std::vector<Thread*> drivers = Drivers();
@@ -413,7 +413,7 @@ std::vector<BigArray<Stretch>> HostStates::Layers() {
   // CUDA's tracer has a line of its own for the loading of modules.
   for (Thread& thread : threads_) {
     if (std::ranges::count(drivers, &thread) > 0 || (!thread.pool && !loads_modules)) continue;
-    add(thread, [&](std::uint32_t, Cause cause) {
+    add(thread, [&](Cause cause) {
       return cause == Cause::kModuleLoading || (thread.pool && cause == Cause::kInput);
     });
   }
@@ -432,14 +432,17 @@ std::vector<BigArray<Stretch>> HostStates::Layers() {
   std::vector<Thread*> order = drivers;
   const auto helps = [&](const Thread* each) { return each != drivers[0] && each->ops > 0; };
   if (std::ranges::stable_partition(order, helps).begin() != order.begin())
-    add(*drivers[0], [](std::uint32_t, Cause cause) { return cause != Cause::kHost; });
+    add(*drivers[0], [](Cause cause) { return cause != Cause::kHost; });
   for (Thread* thread : order) layers.push_back(std::exchange(thread->stretches, {}));
   // What other threads do for themselves holds no device up, but what they do for one does.
   for (Thread& thread : threads_) {
-    add(thread, [&](std::uint32_t state, Cause cause) {
-      return cause == Cause::kCompile || (thread.ops == 0 && state != HostTimeline::kDispatch &&
-                                          (cause == Cause::kDispatch || cause == Cause::kTransfer));
-    });
+    BigArray<Stretch>& layer = layers.emplace_back(std::move(thread.stretches));
+    layer.Truncate(std::remove_if(layer.begin(), layer.end(), [&](const Stretch& each) {
+      const Cause cause = CauseOf(each.state);
+      const bool serves = thread.ops == 0 && each.state != HostTimeline::kDispatch &&
+                          (cause == Cause::kDispatch || cause == Cause::kTransfer);
+      return cause != Cause::kCompile && !serves;
+    }));
   }
   std::erase_if(layers, [](const BigArray<Stretch>& layer) { return layer.empty(); });
   return layers;

@@ -368,11 +368,15 @@ class Attributor {
   // Calls are timed by another clock than ops, so a launch can lie outside the op that made it. Its
   // id then decides, unless most ids fit no op, as in the versions that write another number there.
   void FollowStatedOps() {
+    // Where ids mean something else, the first launches show it.
+    constexpr std::size_t kEnoughToTell = 256;
+    std::size_t tried = 0;
     HashMap<std::uintptr_t, std::uint32_t> executions;
     std::vector<std::pair<Launch*, const Span*>> moves;
     for (const auto& [place, line] : displaced_) {
       Launch& launch = result_.launches[place];
       if (const Span* op = StatedOpOf(*launch.call, *line)) moves.emplace_back(&launch, op);
+      if (++tried == kEnoughToTell && launches_in_place_ + 2 * moves.size() <= tried) return;
     }
     if (moves.empty() || launches_in_place_ + 2 * moves.size() <= displaced_.size()) return;
     for (const Launch& launch : result_.launches)
