@@ -376,7 +376,8 @@ class Attributor {
     for (const auto& [place, line] : displaced_) {
       Launch& launch = result_.launches[place];
       if (const Span* op = StatedOpOf(*launch.call, *line)) moves.emplace_back(&launch, op);
-      if (++tried == kEnoughToTell && launches_in_place_ + 2 * moves.size() <= tried) return;
+      ++tried;
+      if (tried == kEnoughToTell && launches_in_place_ + 2 * moves.size() <= tried) return;
     }
     if (moves.empty() || launches_in_place_ + 2 * moves.size() <= displaced_.size()) return;
     for (const Launch& launch : result_.launches)
