@@ -120,13 +120,16 @@ void AddArithmetic(const steps::DeviceSteps& device, std::span<const Arithmetic>
   }
 }
 
+bool IsOwnWork(const activity::Site& site) {
+  return site.kind == Kind::kCompute || site.kind == Kind::kCopy;
+}
+
 // The part of each site's time that is its device's own work.
 std::vector<float> WorkSharesOf(const Activity& activity) {
   std::vector<float> shares;
   shares.reserve(activity.sites.size());
   for (const activity::Site& site : activity.sites) {
-    const bool works =
-        (site.kind == Kind::kCompute || site.kind == Kind::kCopy) && site.total_ps > 0;
+    const bool works = IsOwnWork(site) && site.total_ps > 0;
     shares.push_back(works ? static_cast<float>(Ratio(site.self_ps, site.total_ps)) : 0);
   }
   return shares;
@@ -135,15 +138,14 @@ std::vector<float> WorkSharesOf(const Activity& activity) {
 // The sites' totals often show that a job's only host has no slow device, which saves a pass.
 bool MayHaveStraggler(const Activity& activity, const steps::HostSteps& host,
                       const HostResult& result, TimeRange time) {
-  std::vector<Sum> work_ps(activity.devices.size());
-  bool communicates = false;
-  for (const activity::Site& site : activity.sites) {
-    communicates = communicates || site.kind == Kind::kCommunication;
-    if (site.kind == Kind::kCompute || site.kind == Kind::kCopy)
-      work_ps[site.device] += site.self_ps;
-  }
+  const bool communicates = std::ranges::any_of(
+      activity.sites, [](const activity::Site& site) { return site.kind == Kind::kCommunication; });
   if (!communicates || result.place.hosts > 1) return communicates;
   if (host.devices.size() < 2 || !time.unbounded()) return host.devices.size() > 1;
+  std::vector<Sum> work_ps(activity.devices.size());
+  for (const activity::Site& site : activity.sites) {
+    if (IsOwnWork(site)) work_ps[site.device] += site.self_ps;
+  }
   const auto work_of = [&](const steps::DeviceSteps& each) {
     return work_ps[static_cast<std::size_t>(each.device - activity.devices.data())];
   };

@@ -58,15 +58,15 @@ std::int64_t JobMerge::Align(HostResult& host) {
   const Meetings::Clock clock = meetings_.clocks().back();
   const bool same_clock = clock.reference == 0 && meetings_.clocks().size() > 1;
   const auto add = [](std::int64_t& to, std::int64_t more) { to = ClampInstant(Sum{to} + more); };
-  for (HostStep& step : host.steps) {
-    if (!same_clock) break;
-    add(step.range.start_ps, -clock.skew.ps);
-    add(step.range.end_ps, -clock.skew.ps);
+  if (same_clock) {
+    for (HostStep& step : host.steps) {
+      add(step.range.start_ps, -clock.skew.ps);
+      add(step.range.end_ps, -clock.skew.ps);
+    }
   }
   const std::int64_t shift = ShiftOf(host, same_clock);
-  for (HostStep& step : host.steps) {
-    if (shift != 0) add(step.number, shift);
-  }
+  if (shift == 0) return 0;
+  for (HostStep& step : host.steps) add(step.number, shift);
   return shift;
 }
 

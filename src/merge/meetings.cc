@@ -86,7 +86,7 @@ void Meetings::Add(HostArrivals& host) {
     Rendezvous& rendezvous = all_[place->second];
     rendezvous.Add(devices_ + series.device, series.arrivals,
                    ClampInstant(Sum{clocks_.back().skew.ps} - clocks_[rendezvous.host()].skew.ps),
-                   instances_);
+                   next_instance_);
   }
   devices_ += static_cast<std::uint32_t>(host.devices.size());
 }

@@ -28,8 +28,6 @@ class Meetings {
   // By host. One that is added later may tie two references together, and so change them.
   const std::vector<Clock>& clocks() const { return clocks_; }
   const std::vector<Rendezvous>& all() const { return all_; }
-  // Their ids are below this.
-  std::uint32_t instances() const { return instances_; }
   // What had to be assumed.
   const Findings& findings() const { return findings_; }
 
@@ -43,7 +41,7 @@ class Meetings {
   std::vector<Rendezvous> all_;
   HashMap<std::tuple<std::uint64_t, std::size_t>, std::size_t> places_;  // By key and group.
   std::uint32_t devices_ = 0;
-  std::uint32_t instances_ = 0;
+  std::uint32_t next_instance_ = 0;
   Findings findings_;
 };
 
