@@ -29,20 +29,19 @@ class Pair:
     change: str  # NAME=FACTOR, or NO_STRAGGLERS.
 
 
-def pairs(device_ms: int, torch_ms: int) -> list[Pair]:
+def jax_pairs(device_ms: int, size: str = "") -> list[Pair]:
     """The host's times follow this machine's time for a step, so that each limit is where meant."""
 
     def jax(title: str, shape: str, key: str, before: float, factor: float, name: str) -> Pair:
         # Multiples of 4 stay whole under every factor below.
         value = 8 if key == "mlp" else 4 * max(round(before * device_ms / 4), 1)
-        first, second = (f"{shape},{key}={round(value * by)}".lstrip(",") for by in (1, factor))
+        first, second = (
+            ",".join(filter(None, (size, shape, f"{key}={round(value * by)}")))
+            for by in (1, factor)
+        )
         return Pair(f"JAX: {title}", JAX, first, second, f"{name}={factor}")
 
-    def torch(title: str, before: str, after: str, change: str) -> Pair:
-        return Pair(f"PyTorch: {title}", TORCH, before, after, change)
-
     slow, hidden = 2 * device_ms, round(0.7 * device_ms)
-    starved = f"workers=1,load={2 * torch_ms}"
     return [
         jax("hidden host work goes", "lag=1", "host", 0.5, 0, "preprocess"),
         jax("exposed host work halves", "tracer=1", "host", 1, 0.5, "preprocess"),
@@ -57,6 +56,16 @@ def pairs(device_ms: int, torch_ms: int) -> list[Pair]:
         jax("prefetching loader speeds up", "prefetch=1", "load", 2, 0.25, "load"),
         jax("starved, compute halves", f"prefetch=1,tracer=1,load={slow}", "mlp", 0, 0.5, "mlp"),
         jax("device to hidden loader", f"prefetch=1,load={hidden}", "mlp", 0, 0.25, "mlp"),
+    ]
+
+
+def cpu_pairs(jax_ms: int, torch_ms: int) -> list[Pair]:
+    def torch(title: str, before: str, after: str, change: str) -> Pair:
+        return Pair(f"PyTorch: {title}", TORCH, before, after, change)
+
+    starved = f"workers=1,load={2 * torch_ms}"
+    return [
+        *jax_pairs(jax_ms),
         Pair("JAX: late rank", JAX_RANKS, "--delay-ms=20", "--delay-ms=0", NO_STRAGGLERS),
         torch("compute halves", "mlp=8", "mlp=4", "mlp=0.5"),
         torch("inline loader halves", f"load={2 * torch_ms}", f"load={torch_ms}", "input=0.5"),
@@ -71,65 +80,65 @@ def tables(*arguments: str | Path) -> Any:
     return json.loads(output)["tables"]
 
 
-def folder_of(script: str, shape: str) -> Path:
-    return RUNS / Path(script).stem / shape.lstrip("-")
+def folder_of(runs: Path, script: str, shape: str) -> Path:
+    return runs / Path(script).stem / shape.lstrip("-")
 
 
-def capture(script: str, shapes: list[str]) -> None:
+def capture(runs: Path, script: str, shapes: list[str]) -> None:
     command: list[str | Path] = [sys.executable, ROOT / "workloads" / script]
-    new = [shape for shape in dict.fromkeys(shapes) if not folder_of(script, shape).exists()]
+    new = [shape for shape in dict.fromkeys(shapes) if not folder_of(runs, script, shape).exists()]
     if script == JAX_RANKS:
         for shape in new:
             options = [shape, "--steps=60", "--rows=8192"]
-            subprocess.run([*command, folder_of(script, shape), *options], check=True)
+            subprocess.run([*command, folder_of(runs, script, shape), *options], check=True)
     elif new:
         named = [f"{shape}:{shape}" for shape in new]
-        subprocess.run([*command, RUNS / Path(script).stem, *named], check=True)
+        subprocess.run([*command, runs / Path(script).stem, *named], check=True)
 
 
 def mean_ms(folder: Path) -> float:
     return float(tables("steps", folder)["step_time"][0]["mean_ps"] / 1e9)
 
 
-def naive_ms(pair: Pair) -> float:
+def step_ms(script: str, shape: str) -> int:
+    """To a multiple of 4."""
+    capture(RUNS, script, [shape])
+    return 4 * round(mean_ms(folder_of(RUNS, script, shape)) / 4)
+
+
+def naive_ms(pair: Pair, before: Path) -> float:
     """What the budget suggests: the named rows scale, or all communication goes."""
     name, _, factor = pair.change.partition("=")
     if pair.change == NO_STRAGGLERS:
         name, factor = "communication", "0"
     # The budget names a wait for a loader's thread after the annotation around the wait.
     names = {name, "next_batch"} if name == "load" else {name}
-    budget = tables("steps", folder_of(pair.script, pair.before))["budget"]
     return float(
         sum(
             row["per_step_ps"] / 1e9 * float(factor)
             if names & {row["name"], row["kind"], row["cause"]}
             else row["per_step_ps"] / 1e9
-            for row in budget
+            for row in tables("steps", before)["budget"]
         )
     )
 
 
-def measure(chosen: list[Pair]) -> list[tuple[float, ...]]:
+def measure(runs: Path, chosen: list[Pair]) -> list[tuple[float, ...]]:
     """For each pair, in milliseconds: before, after, predicted, and what the budget suggests."""
-    shutil.rmtree(RUNS)
-    for script in JAX, JAX_RANKS, TORCH:
-        capture(script, [s for p in chosen if p.script == script for s in (p.before, p.after)])
+    for script in dict.fromkeys(pair.script for pair in chosen):
+        capture(runs, script, [s for p in chosen if p.script == script for s in (p.before, p.after)])
     figures: list[tuple[float, ...]] = []
     for pair in chosen:
+        before, after = (folder_of(runs, pair.script, s) for s in (pair.before, pair.after))
         change = pair.change if pair.change == NO_STRAGGLERS else f"--scale={pair.change}"
-        (row,) = tables("whatif", folder_of(pair.script, pair.before), change)["prediction"]
-        after = mean_ms(folder_of(pair.script, pair.after))
-        figures.append((row["base_ps"] / 1e9, after, row["predicted_ps"] / 1e9, naive_ms(pair)))
+        (row,) = tables("whatif", before, change)["prediction"]
+        predicted_ms = row["predicted_ps"] / 1e9
+        figures.append((row["base_ps"] / 1e9, mean_ms(after), predicted_ms, naive_ms(pair, before)))
     return figures
 
 
-def check_predictions() -> None:
-    shutil.rmtree(RUNS, ignore_errors=True)
-    for script in JAX, TORCH:
-        capture(script, ["mlp=8"])
-    device_ms, torch_ms = (4 * round(mean_ms(folder_of(s, "mlp=8")) / 4) for s in (JAX, TORCH))
-    chosen = pairs(device_ms, torch_ms)
-    rounds = [measure(chosen) for _ in range(ROUNDS)]
+def check_predictions(chosen: list[Pair]) -> None:
+    rounds = [measure(RUNS / f"round{number}", chosen) for number in range(ROUNDS)]
     print("| Pair | Change | Before | After | Predicted | Error | From the budget | Error |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     errors, naive_errors = [], []
@@ -147,4 +156,5 @@ def check_predictions() -> None:
 
 
 def main() -> None:
-    check_predictions()
+    shutil.rmtree(RUNS, ignore_errors=True)
+    check_predictions(cpu_pairs(step_ms(JAX, "mlp=8"), step_ms(TORCH, "mlp=8")))

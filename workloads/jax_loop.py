@@ -1,7 +1,7 @@
 """Profiles one JAX loop in several shapes: jax_loop.py OUT NAME:KEY=VALUE,... ...
 
 Each goes to OUT/NAME; the keys are those of Shape. The host's work is a sleep and XLA computes on
-one thread, so that neither slows the other.
+one thread, so that neither slows the other. JAX_PLATFORMS=cuda runs it on a GPU.
 """
 
 import functools
@@ -16,19 +16,19 @@ from pathlib import Path
 from typing import Any
 
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 import jax
 import jax.numpy as jnp
 from jax.profiler import StepTraceAnnotation, TraceAnnotation
 
-WIDTH = 512
 WARM_UP_STEPS = 4
 
 
 @dataclass(frozen=True)
 class Shape:
     steps: int = 40
+    width: int = 512
     mlp: int = 8  # Products in that scope; attention has 2.
     host: int = 0  # Milliseconds in `preprocess`.
     load: int = 0  # Milliseconds in `load`.
@@ -66,7 +66,7 @@ def batches(shape: Shape, count: int) -> Iterator[None]:
 
 
 def train(shape: Shape, steps: int) -> None:
-    w = jnp.eye(WIDTH)
+    w = jnp.eye(shape.width)
     results = [jax.block_until_ready(w)] * (shape.lag + 1)
     source = batches(shape, steps)
     for step in range(steps):
