@@ -126,7 +126,9 @@ def naive_ms(pair: Pair, before: Path) -> float:
 def measure(runs: Path, chosen: list[Pair]) -> list[tuple[float, ...]]:
     """For each pair, in milliseconds: before, after, predicted, and what the budget suggests."""
     for script in dict.fromkeys(pair.script for pair in chosen):
-        capture(runs, script, [s for p in chosen if p.script == script for s in (p.before, p.after)])
+        capture(
+            runs, script, [s for p in chosen if p.script == script for s in (p.before, p.after)]
+        )
     figures: list[tuple[float, ...]] = []
     for pair in chosen:
         before, after = (folder_of(runs, pair.script, s) for s in (pair.before, pair.after))

@@ -87,6 +87,8 @@ struct Activity {
   HostTimeline host;
   // What was added to the devices' recorded times, so that no work precedes its launch.
   std::int64_t device_shift_ps = 0;
+  // The period of the steps just before the capture, where the profile states it, or 0.
+  std::int64_t untraced_step_ps = 0;
   // When the profiler ran, or all time if it does not say.
   TimeRange capture_range;
   // From the first event of any kind to the last.

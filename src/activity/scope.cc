@@ -45,8 +45,8 @@ bool IsWrapper(std::string_view part, std::string_view previous) {
   return einsum || (part.starts_with("branch_") && part.ends_with("_fun")) ||
          part.starts_with("custom_jvp_call") || part.starts_with("custom_vjp_call") ||
          IsOneOf(part, {"", "while", "scan", "cond", "body_fun", "cond_fun", "body_pred",
-                        "checkpoint", "remat", "remat2", "closed_call", "core_call", "pjit",
-                        "shard_map", "StatefulPartitionedCall", "PartitionedCall"});
+                        "checkpoint", "remat", "remat2", "closed_call", "core_call", "eval_jaxpr",
+                        "pjit", "shard_map", "StatefulPartitionedCall", "PartitionedCall"});
 }
 
 // `latest` is the part before, which this one then becomes.

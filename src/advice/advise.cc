@@ -34,7 +34,8 @@ double PsWithoutWaits(const Topic& topic, const Job& job) {
                   std::max(job.PerStep(quickest_ps), topic.ps * quickest_ps / topic.ops_ps));
 }
 
-std::optional<Advice> AdviceOn(const Topic& topic, const Job& job, double period_ps) {
+std::optional<Advice> AdviceOn(const Topic& topic, const Job& job, const JobTopics& topics) {
+  const double period_ps = topics.period_ps();
   const double own_ps = PsWithoutWaits(topic, job);
   for (const Code code : Codes()) {
     const Rule& rule = RuleOf(code);
@@ -51,11 +52,11 @@ std::optional<Advice> AdviceOn(const Topic& topic, const Job& job, double period
     }
     const bool start_up = !job.has_steps && topic.cause;
     const char* who_waits = job.Has(kAccelerator) ? "devices " : "the model's ops ";
-    advice.evidence = fmt::format(
-        "{}{}{} for {} of the {} of {}{}", topic.cause ? who_waits : "", found->what,
-        found->sign.empty() ? "" : " (" + found->sign + ")", FormatSeconds(topic.ps / 1e12),
-        job.has_steps ? "mean step" : "capture", FormatSeconds(period_ps / 1e12),
-        start_up ? ", which may include its start-up" : "");
+    advice.evidence = fmt::format("{}{}{} for {} of the {} of {}{}", topic.cause ? who_waits : "",
+                                  found->what, found->sign.empty() ? "" : " (" + found->sign + ")",
+                                  FormatSeconds(topic.ps / 1e12), topics.WholeName(job.has_steps),
+                                  FormatSeconds(period_ps / 1e12),
+                                  start_up ? ", which may include its start-up" : "");
     advice.action = rule.RemedyFor(job.known | topic.facts | found->facts |
                                    (start_up ? kMayBeStartUp : kAlways));
     return advice;
@@ -80,19 +81,6 @@ bool Predict(const JobTopics& topics, std::size_t number, const Predictor& predi
 
 }  // namespace
 
-Predictor::Predictor(const simulation::Simulator& simulator, const simulation::Guesses& guesses,
-                     double period_ps)
-    : simulator_(simulator), guessed_(guesses.inferred_waits || guesses.unknown_launches) {
-  if (simulator.empty() || !simulation::KnowsEnoughPeers(guesses, period_ps)) return;
-  const double replayed_ps = simulator.PeriodPs({});
-  if (simulation::ReplayHolds(replayed_ps, period_ps)) replayed_ps_ = replayed_ps;
-}
-
-std::optional<double> Predictor::SavingPs(const simulation::Change& change) const {
-  if (!replayed_ps_) return std::nullopt;
-  return std::max(*replayed_ps_ - simulator_.PeriodPs(change), 0.0);
-}
-
 std::vector<Advice> Advise(const JobTopics& topics, const JobFacts& facts, bool has_steps,
                            const std::optional<merge::Straggler>& straggler,
                            const Predictor& predictor) {
@@ -104,7 +92,7 @@ std::vector<Advice> Advise(const JobTopics& topics, const JobFacts& facts, bool 
   if (topics.period_ps() <= 0) return all;
   const Job job{facts, has_steps};
   for (std::size_t i = 0; i < topics.all().size(); ++i) {
-    std::optional<Advice> advice = AdviceOn(topics.all()[i], job, topics.period_ps());
+    std::optional<Advice> advice = AdviceOn(topics.all()[i], job, topics);
     if (!advice) continue;
     if (Predict(topics, i, predictor, *advice)) {
       all.push_back(*std::move(advice));

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "advice/predictor.h"
 #include "advice/topics.h"
 #include "merge/stragglers.h"
-#include "simulation/simulator.h"
 
 namespace xplainer::advice {
 
@@ -22,23 +22,6 @@ struct Advice {
   std::string evidence;
   std::string_view action;
   bool is_idle_time = false;
-};
-
-// Says what a change would gain, if the simulation is able to.
-class Predictor {
- public:
-  // The simulator's labels are the job's topics, and it may be empty.
-  Predictor(const simulation::Simulator& simulator, const simulation::Guesses& guesses,
-            double period_ps);
-
-  std::optional<double> SavingPs(const simulation::Change& change) const;
-  // Some of its dependencies were not recorded.
-  bool guessed() const { return guessed_; }
-
- private:
-  const simulation::Simulator& simulator_;
-  bool guessed_;
-  std::optional<double> replayed_ps_;  // Only if it is near the measured period.
 };
 
 // The largest gain comes first.

@@ -25,19 +25,23 @@ bool ReplaysGraphs(const activity::Device& device) {
   return 2 * static_cast<std::size_t>(shared) > sample.size();
 }
 
-bool IsHeldUp(const activity::Device& device) {
+Facts FactsOfGaps(const activity::Device& device) {
   const auto sample = SampleOf(device.ops);
-  if (sample.empty()) return false;
+  if (sample.empty()) return kAlways;
   std::int64_t busy_until_ps = sample.front().start_ps;
   Sum idle_ps = 0;
   Sum launched_ps = 0;
+  Sum in_graphs_ps = 0;
   for (const activity::Interval& op : sample) {
     const std::int64_t late_ps = op.start_ps - std::max(busy_until_ps, op.launch_ps());
     if (late_ps > steps::IdleExplainer::kUsualLatencyPs) launched_ps += late_ps;
-    idle_ps += std::max<std::int64_t>(op.start_ps - busy_until_ps, 0);
+    const std::int64_t gap_ps = std::max<std::int64_t>(op.start_ps - busy_until_ps, 0);
+    idle_ps += gap_ps;
+    if (op.shares_launch != 0) in_graphs_ps += gap_ps;
     busy_until_ps = std::max(busy_until_ps, op.end_ps);
   }
-  return 2 * launched_ps > idle_ps;
+  return (2 * launched_ps > idle_ps ? kHeldUp : kAlways) |
+         (2 * in_graphs_ps > idle_ps ? kGapsInGraphs : kAlways);
 }
 
 void CountRuns(const activity::Device& device, JobFacts& facts) {
@@ -95,6 +99,7 @@ std::string DescribeFacts(Facts facts) {
       {kNoBfloat16, "on a GPU from before Ampere"},
       {kTraining, "in training"},
       {kGraphs, "if graphs launch most kernels"},
+      {kGapsInGraphs, "if the gaps lie inside graphs"},
       {kSavesCheckpoint, "for a checkpoint"},
       {kLaunchesWork, "for code that launches the devices' work"},
       {kOptimizer, "for the optimizer's step"},
@@ -102,6 +107,8 @@ std::string DescribeFacts(Facts facts) {
       {kSlowLaunches, "if a launch takes over 1 ms"},
       {kReduces, "for a reduction"},
       {kInOperator, "for an operator that launches the devices' work"},
+      {kCudnnAttention, "with cuDNN"},
+      {kInAttention, "for attention"},
       {kInConvolution, "for a convolution's"},
       {kGradientBuckets, "for DDP's gradients"},
       {kHeldUp, "if the next work is launched already"},
@@ -143,11 +150,14 @@ JobFacts FindFacts(const activity::Activity& activity, std::size_t steps) {
     if (!device.on_host) facts.known |= kAccelerator;
     if (Contains(device.name, "GPU:")) facts.known |= kCuda;
     if (ReplaysGraphs(device)) facts.known |= kGraphs;
-    if (IsHeldUp(device)) facts.known |= kHeldUp;
+    facts.known |= FactsOfGaps(device);
     CountRuns(device, facts);
   }
   const auto trains = [](const activity::Op& op) { return op.pass == activity::Pass::kBackward; };
   if (std::ranges::any_of(activity.ops, trains)) facts.known |= kTraining;
+  if (facts.Has(kPyTorch) &&
+      std::ranges::count(activity.ops, "aten::_cudnn_attention_forward", &activity::Op::name) > 0)
+    facts.known |= kCudnnAttention;
   if (RecomputesMuch(activity)) facts.memory = FullestMemory(activity);
   return facts;
 }

@@ -44,6 +44,11 @@ enum Fact : std::uint32_t {
   kHeldUp = 1 << 24,
   // Some of its devices are not the host's own CPU.
   kAccelerator = 1 << 25,
+  // About the job: its devices mostly idle between the kernels of one graph.
+  kGapsInGraphs = 1 << 26,
+  // About the job: cuDNN computes its attention.
+  kCudnnAttention = 1 << 27,
+  kInAttention = 1 << 28,
 };
 using Facts = unsigned;
 

@@ -170,6 +170,11 @@ TimeRange BulkOf(const activity::Device& device) {
 
 }  // namespace
 
+bool Topic::IsSlowedByTracing() const {
+  return cause == Cause::kDispatch || cause == Cause::kUnexplained ||
+         (cause == Cause::kHost && (facts & (kLaunchesWork | kOptimizer)) != 0);
+}
+
 std::string Topic::Examples() const {
   return "such as " + example +
          (largest_row.empty() || largest_row == example ? "" : ", mostly in " + largest_row);
@@ -239,6 +244,25 @@ void JobTopics::AddTime(std::uint32_t topic, std::string_view row, double ps) {
   if (ps <= own.largest_row_ps) return;
   own.largest_row = row;
   own.largest_row_ps = ps;
+}
+
+void JobTopics::TakeOutTracing(double cost_ps) {
+  if (cost_ps <= 0) return;
+  const double left = 1 - cost_ps / SlowedByTracingPs();
+  for (Topic& topic : topics_) topic.ps *= topic.IsSlowedByTracing() ? left : 1;
+  period_ps_ -= cost_ps;
+  untraced_ = true;
+}
+
+double JobTopics::SlowedByTracingPs() const {
+  double ps = 0;
+  for (const Topic& topic : topics_) ps += topic.IsSlowedByTracing() ? topic.ps : 0;
+  return ps;
+}
+
+std::string_view JobTopics::WholeName(bool has_steps) const {
+  if (!has_steps) return "capture";
+  return untraced_ ? "estimated untraced step" : "mean step";
 }
 
 }  // namespace xplainer::advice

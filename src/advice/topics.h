@@ -44,6 +44,8 @@ struct Topic {
   double largest_row_ps = 0;
 
   double left() const { return ops_ps > 0 ? left_ps / ops_ps : 0; }
+  // It is the host's way from one launch to the next, where a profiler records the most.
+  bool IsSlowedByTracing() const;
   // "such as OP, mostly in ROW".
   std::string Examples() const;
 };
@@ -77,6 +79,12 @@ class JobTopics {
   // capture stands in for one.
   void AddTime(std::uint32_t topic, std::string_view row, double ps);
 
+  // Takes the profiler's cost out of the step, and out of the idle time that it made.
+  void TakeOutTracing(double cost_ps);
+
+  double SlowedByTracingPs() const;
+  // What has the period, for a sentence.
+  std::string_view WholeName(bool has_steps) const;
   const std::vector<Topic>& all() const { return topics_; }
   double period_ps() const { return period_ps_; }
 
@@ -86,6 +94,7 @@ class JobTopics {
   std::vector<Topic> topics_ = std::vector<Topic>(1);
   std::map<Key, std::uint32_t> numbers_ = {{Key(), 0}};
   double period_ps_ = 0;
+  bool untraced_ = false;
 };
 
 }  // namespace xplainer::advice

@@ -107,7 +107,9 @@ Advisor::Result Advisor::Finish() {
     topics_.AddTime(i, "", whole_capture_ps_[i] / std::max(whole_devices_, 1.0));
 
   const simulation::Simulator simulator = simulates_ ? graph_.Finish() : simulation::Simulator({});
-  const advice::Predictor predictor(simulator, graph_.guesses(), topics_.period_ps());
+  const advice::Predictor predictor(simulator, graph_.guesses(), topics_, facts_,
+                                    job->tracing_cost_ps);
+  topics_.TakeOutTracing(predictor.tracing_cost_ps());
   std::vector<advice::Advice> all;
   if (!(has_steps ? capture_.LacksStepData() : capture_.LacksDeviceData()))
     all = Advise(topics_, facts_, has_steps, job->straggler, predictor);

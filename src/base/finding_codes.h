@@ -196,6 +196,7 @@ enum class FindingCode : std::uint8_t {
   // docs/run.md
   kCaptureFailed,
   kCaptured,
+  kProfilerOverhead,
   kProfilesItself,
   kShortCapture,
   // docs/steps.md

@@ -175,7 +175,10 @@ std::vector<Span*> Outlasting(std::span<Span> stream) {
     next = std::max(next, k + 1);
     while (next < stream.size() && stream[k].link > 0 && stream[next].link == stream[k].link)
       ++next;
-    if (next < stream.size() && Sum{stream[k].end_ns()} - stream[next].end_ns() > kMostOverlapNs)
+    // A copy into pageable memory may begin ahead of the work that was launched before it.
+    if (next == stream.size() || (stream[next].link > 0 && stream[next].link < stream[k].link))
+      continue;
+    if (Sum{stream[k].end_ns()} - stream[next].end_ns() > kMostOverlapNs)
       found.push_back(&stream[k]);
   }
   if (found.size() > kMostOnAnyStream + stream.size() / kEventsForEachMore) found.clear();

@@ -225,7 +225,8 @@ HostResult MeasureHost(const Activity& activity, const steps::HostSteps& steps,
   HostResult result{.place = place,
                     .devices = std::ssize(steps.devices),
                     .numbered = steps.numbered,
-                    .inferred = steps.source == activity::MarkerSource::kInferred};
+                    .inferred = steps.source == activity::MarkerSource::kInferred,
+                    .untraced_step_ps = activity.untraced_step_ps};
   ReportSource(activity, steps, result.findings);
   if (steps.steps.empty()) return result;
   ListSteps(steps, question.time, result);

@@ -60,6 +60,7 @@ struct HostResult {
   // As in steps::HostSteps.
   bool numbered = false;
   bool inferred = false;
+  std::int64_t untraced_step_ps = 0;  // As in Activity.
   BigVector<HostStep> steps;
   StringPool kinds;
   std::vector<Recompile> recompiles;

@@ -54,6 +54,8 @@ struct JobSteps {
   steps::PartStore parts;
   BudgetRows rows;
   bool inferred = false;
+  // What the profiler is known to have added to each step.
+  double tracing_cost_ps = 0;
   // Only looked for where the hosts' work was measured.
   std::optional<Straggler> straggler;
 

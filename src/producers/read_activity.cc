@@ -221,6 +221,8 @@ std::unique_ptr<Activity> EmptyActivity(const std::shared_ptr<const profile::Spa
       activity->rank = identity->rank;
       activity->machine = identity->machine;
     }
+    if (const auto ns = plane.Integer(plane.Find(imports::fact::kUntracedStepNs)))
+      activity->untraced_step_ps = ClampInstant(Sum{*ns} * kPsPerNs);
   }
   for (const Producer* producer : AllProducers())
     producer->ReadPrograms(*space, activity->programs);

@@ -95,6 +95,8 @@ struct Guesses {
   bool unknown_launches = false;
   // The most time in a step that any host spends in sends and receives that name no peer.
   double peerless_ps = 0;
+  // The ranks meet only in collectives on the host, which are not among their devices' work.
+  bool meet_on_host = false;
 };
 
 }  // namespace xplainer::simulation

@@ -194,6 +194,8 @@ void GraphBuilder::Match(const activity::Activity& activity, const merge::HostPl
   merge::HostArrivals host = arrivals.Finish();
   if (host.unknown_peers && place.hosts > 1)
     guesses_.peerless_ps = std::max(guesses_.peerless_ps, peerless_ps / steps);
+  if (place.hosts > 1 && members.empty() && activity.findings.Has(FindingCode::kHostCollectives))
+    guesses_.meet_on_host = true;
   meetings_.Add(host);
   for (const merge::Series& series : host.series) {
     for (const merge::Arrival& arrival : series.arrivals)

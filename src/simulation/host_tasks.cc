@@ -184,6 +184,11 @@ std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& strea
   };
   const Slice* begin = stream.slices.data();
   const Slice* last = stream.LastBy(wait.end_ps + kClockSlackPs);
+  // A copy from pageable memory returns once its last part is staged, just before it ends.
+  if (const Slice* copy = stream.LastBy(wait.end_ps + kUsualLatencyPs);
+      copy != nullptr && copy->launch_ps == wait.start_ps && copy->range.start_ps < wait.end_ps &&
+      part_.activity.sites[copy->site].kind == activity::Kind::kCopy)
+    last = copy;
   while (last != nullptr && !launched(*last)) last = last == begin ? nullptr : last - 1;
   const bool blocked = last != nullptr && last->range.end_ps > wait.start_ps &&
                        wait.duration_ps() >= kShortestBlockPs;

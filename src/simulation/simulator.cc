@@ -65,7 +65,7 @@ bool ReplayHolds(double replayed_ps, double measured_ps) {
 }
 
 bool KnowsEnoughPeers(const Guesses& guesses, double measured_ps) {
-  return guesses.peerless_ps <= kWidestMiss * measured_ps;
+  return !guesses.meet_on_host && guesses.peerless_ps <= kWidestMiss * measured_ps;
 }
 
 Simulator::Simulator(std::vector<Block> blocks) {

@@ -31,10 +31,13 @@ class WaitEvidence {
     if (next == ends_ps_.begin() || next[-1] <= range.start_ps) return std::nullopt;
     const std::int64_t room_ps =
         std::min(range.duration_ps(), next == ends_ps_.end() ? kMaxPs : *next - next[-1]);
-    if (range.end_ps - next[-1] > std::min(room_ps / kOddsOfChance, ProofFor(state).wake_up_ps))
-      return std::nullopt;
-    tally.matched_ps += range.duration_ps();
-    ++tally.matches;
+    const std::int64_t late_ps = range.end_ps - next[-1];
+    if (late_ps > ProofFor(state).wake_up_ps) return std::nullopt;
+    // One that proves nothing is still a wait, if the others of its state are.
+    if (late_ps <= room_ps / kOddsOfChance) {
+      tally.matched_ps += range.duration_ps();
+      ++tally.matches;
+    }
     return static_cast<std::size_t>(next - ends_ps_.begin()) - 1;
   }
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import enum
+import statistics
 import threading
 import time
 from collections.abc import Callable, Hashable
 
 from .owner import on_main_thread
+
+
+#: So many steps tell a loop's pace, and it is taken from at most so many.
+FEWEST_TIMED_STEPS, MOST_TIMED_STEPS = 5, 20
 
 
 class Kind(enum.IntEnum):
@@ -36,8 +42,17 @@ class Beat:
         self.outweighed = False  # Whether a weightier beat came during its last period.
         self.last_s = time.monotonic()
         self.period_s = 0.0
+        #: The latest, since the last capture.
+        self.untraced_periods_s: collections.deque[float] = collections.deque([], MOST_TIMED_STEPS)
         self.seen = threading.local()  # Ids of threads that have ended are given out again.
         self.threads = 0
+
+    def untraced_step_s(self, backlog_s: float) -> float | None:
+        """`backlog_s` is how far the devices were behind the host after the last of them."""
+        periods_s = self.untraced_periods_s
+        if len(periods_s) < FEWEST_TIMED_STEPS or self.threads > 1:
+            return None
+        return statistics.median(periods_s) + backlog_s / len(periods_s)
 
     def note_thread(self) -> None:
         if not vars(self.seen):
@@ -68,6 +83,7 @@ class Beats:
         beat.last = self.clock
         now_s = time.monotonic()
         beat.period_s, beat.last_s = now_s - beat.last_s, now_s
+        beat.untraced_periods_s.append(beat.period_s)
         beat.note_thread()
         self.known[key] = beat
         if len(self.known) > self.MOST:
@@ -78,6 +94,10 @@ class Beats:
         """Whatever repeats from now on is warming up again."""
         for beat in self.known.values():
             beat.first_step = beat.steps
+
+    def forget_periods(self) -> None:
+        for beat in self.known.values():
+            beat.untraced_periods_s.clear()
 
     def has_ceased(self, beat: Beat) -> bool:
         """Whether so much else has run since that its loop must be over."""

@@ -39,7 +39,7 @@ class Capture:
         self.size_at_step_bytes = 0
         self.owner = Owner(profiler.needs_main_thread, watch)
 
-    def start(self, give_up: Callable[[], bool]) -> None:
+    def start(self) -> None:
         def start() -> None:
             with self.abandoning_on_error():
                 self.profiler.start()
@@ -47,7 +47,6 @@ class Capture:
                 self.began_s = self.step_began_s = time.monotonic()
                 self.running = True
 
-        self.profiler.wait(give_up)
         self.owner.run(start)
         self.begin_step()
 

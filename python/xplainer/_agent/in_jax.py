@@ -19,6 +19,7 @@ from .process import without_native_messages
 from .profiler import Profiler, Unsupported
 from .recorder import Recorder
 from .waits import empty_program, queue_behind_jax
+from .xspace import state_untraced_step
 
 jax: Any = sys.modules["jax"]
 internals: Any = sys.modules["jax._src"]
@@ -66,6 +67,7 @@ class JaxProfiler(Profiler):
 
     def write(self, path: str) -> None:
         Path(path).write_bytes(self.profile)
+        state_untraced_step(path, self.untraced_step_ns)
 
     def release(self) -> None:
         self.session, self.profile = None, b""

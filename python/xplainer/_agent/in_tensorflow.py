@@ -19,6 +19,7 @@ from .process import without_native_messages
 from .profiler import Profiler
 from .recorder import Recorder
 from .waits import wait_for_tensorflow
+from .xspace import state_untraced_step
 
 tf: Any = sys.modules["tensorflow"]
 
@@ -53,6 +54,7 @@ class TensorFlowProfiler(Profiler):
 
     def write(self, path: str) -> None:
         shutil.copyfile(next(self.logs.rglob("*.xplane.pb")), path)
+        state_untraced_step(path, self.untraced_step_ns)
 
     def release(self) -> None:
         self.session = None

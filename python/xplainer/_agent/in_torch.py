@@ -12,6 +12,7 @@ from .hooks import FAILED, Enter, Hooks, Leave
 from .imports import ImportWatch
 from .recorder import Recorder
 from .stack import is_ours, outward
+from .torch_cupti import cupti
 from .torch_profiler import TorchProfiler, is_in_autograd
 
 torch: Any = sys.modules["torch"]
@@ -173,6 +174,7 @@ class Steps:
         if not self.thread.inside:  # The compiler's own graphs are a part of its function.
             self.recorder.on_graph_capture()
         graph = arguments[0]
+        cupti.must_stay = True
         TorchProfiler.graphs.add(graph)
         return lambda result: TorchProfiler.graphs.discard(graph) if result is FAILED else None
 

@@ -9,6 +9,10 @@ from types import FrameType
 from .growth import Growth
 
 
+#: The name under which a profile states the period of the steps that came just before it.
+UNTRACED_STEP = "untraced_step_ns"
+
+
 class Unsupported(Exception):
     """This loop cannot be captured safely. Another one may be."""
 
@@ -25,6 +29,11 @@ class Profiler(abc.ABC):
 
     def __init__(self, scratch: str) -> None:
         self.scratch = scratch  # A folder for files on their way.
+        self.untraced_step_ns: int | None = None
+
+    def prepare(self, give_up: Callable[[], bool]) -> None:
+        """Lets earlier work end. Raises Unsupported if starting now could hold the job up."""
+        self.wait(give_up)
 
     @abc.abstractmethod
     def start(self) -> None: ...
@@ -77,6 +86,9 @@ class Profiler(abc.ABC):
     def abandon(self) -> bool:
         """Ends it at once, on any thread or in a forked child. False if only `stop` can."""
         return False
+
+    def leave(self, give_up: Callable[[], bool]) -> None:  # noqa: B027
+        """Undoes what would slow the rest of the job, once it is stopped and the devices idle."""
 
     def make_way(self) -> None:  # noqa: B027
         """Lets another session start on this thread, once this one is abandoned."""

@@ -156,6 +156,7 @@ class Recorder:
             return
         try:
             session = profiler(self.order.scratch)
+            self.sessions.prepare(session, beat)
         except Unsupported as reason:
             self.order.reached(Stage.WARMING_UP, str(reason))
             return
@@ -164,6 +165,7 @@ class Recorder:
 
     def on_capture_end(self, capture: Capture) -> None:
         shelf = self.sessions.shelf
+        self.beats.forget_periods()
         if self.cut_by_graphs and self.marker is None:
             shelf.devalue()
         if shelf.enough:

@@ -36,9 +36,15 @@ class Sessions:
         self.capture: Capture | None = None
         self.owner: Owner | None = None  # The latest capture's.
         self.left_to_main_thread: Capture | None = None  # Lost, but still recording there.
-        self.has_failed = False
+        self.has_failed = self.is_ending = False
         self.has_leaked = False  # What an abandoned capture had recorded is never freed.
         self.interruption = Interruption(lambda frame: hooks.attempt(self.interrupt, frame))
+
+    def prepare(self, profiler: Profiler, beat: Beat) -> None:
+        began_s = time.monotonic()
+        profiler.prepare(self.patience(PATIENCE_S))
+        if step_s := beat.untraced_step_s(backlog_s=time.monotonic() - began_s):
+            profiler.untraced_step_ns = round(step_s * 1e9)
 
     def begin(self, profiler: Profiler, beat: Beat) -> None:
         self.order.reached(
@@ -46,7 +52,7 @@ class Sessions:
         )
         self.capture = Capture(profiler, beat, self.bounds, self.watch)
         self.owner = self.capture.owner
-        self.capture.start(self.patience(PATIENCE_S))
+        self.capture.start()
 
     def advance(self, capture: Capture) -> None:
         whole = capture.end_step()
@@ -122,11 +128,11 @@ class Sessions:
             capture.profiler.make_way()
             return
         self.note_loss("the script was interrupted while it was being saved")
-        too_slow = False
+        too_slow = is_idle = False
         if capture.running and not self.has_failed:
             # The devices' work is recorded meanwhile.
             out_of_time = self.patience(patience_s)
-            capture.profiler.wait(lambda: out_of_time() or capture.is_too_large())
+            is_idle = capture.profiler.wait(lambda: out_of_time() or capture.is_too_large())
             whole = whole and not capture.is_too_large()
             too_slow = capture.profiler.size_bytes() > QUICK_BYTES
         try:
@@ -140,6 +146,8 @@ class Sessions:
         self.on_end(capture)
         capture.profiler.release()
         return_freed_memory()
+        if is_idle and capture.stopped and not self.is_ending and not self.order.signalled():
+            capture.profiler.leave(self.patience(SHORT_PATIENCE_S))
 
     def lose(self, reason: str) -> None:
         capture = self.capture
@@ -175,6 +183,7 @@ class Sessions:
                 capture.profiler.make_way()
 
     def end_at_exit(self) -> None:
+        self.is_ending = True
         interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
         hurry = interrupted or self.order.signalled()
         with self.lock:

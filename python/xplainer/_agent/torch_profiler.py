@@ -17,8 +17,9 @@ from typing import Any, ClassVar
 from . import torch_native as native
 from .owner import on_main_thread
 from .process import native_variable, skip_native_destructors, without_native_messages
-from .profiler import Profiler, Unsupported
+from .profiler import UNTRACED_STEP, Profiler, Unsupported
 from .stack import outward
+from .torch_cupti import POLL_S, TEARDOWN, cupti, devices_in_use, wait_for_all_streams
 
 torch: Any = sys.modules["torch"]
 FOLDER = os.path.dirname(torch.__file__)
@@ -29,7 +30,6 @@ FRAME = re.compile(rb'"cat": ?"user_annotation",(\s*)"name": ?"\$([^":]*):(\d+) 
 OP_BYTES = 8000
 #: Before this version, stopping it crashes other threads that are running an op.
 FIRST_FOR_ALL_THREADS = (2, 14)
-POLL_S = 0.0005
 
 COMPILERS = tuple(
     os.path.join(FOLDER, name)
@@ -87,6 +87,7 @@ class TorchProfiler(Profiler):
         self.scopes: set[Any] = set()  # The script's own annotations that are open.
         self.ledger: native.Ledger | None = None
         self.own_rank: int | None = None
+        self.traces_cuda = False
 
     @classmethod
     def is_capturing_a_graph(cls) -> bool:
@@ -114,6 +115,13 @@ class TorchProfiler(Profiler):
             options["trace_only"] = True
         return make(**options)
 
+    def prepare(self, give_up: Callable[[], bool]) -> None:
+        super().prepare(give_up)
+        if not cupti.is_attached and (self.graphs or not wait_for_all_streams(give_up)):
+            raise Unsupported(
+                "a stream of its GPU never fell idle, and starting the profiler would wait for that"
+            )
+
     def start(self) -> None:
         # Below `torch.profiler.profile`, which imports the compiler, changes the environment, and
         # waits for the device without a limit.
@@ -125,6 +133,9 @@ class TorchProfiler(Profiler):
         )
         self.session = session
         session.kineto_activities |= accelerators()
+        self.traces_cuda = torch.cuda.is_initialized()
+        cupti.is_attached |= self.traces_cuda
+        cupti.unread_captures += self.traces_cuda
         if not TorchProfiler.has_run:
             TorchProfiler.has_run = True
             # Kineto's thread is not in a forked child, whose exit would wait for it for ever.
@@ -150,6 +161,8 @@ class TorchProfiler(Profiler):
         add("record_shapes", "1")
         if self.needs_main_thread:
             add("profile_memory", "1")
+        if self.untraced_step_ns:
+            add(UNTRACED_STEP, str(self.untraced_step_ns))
         if job := torch.profiler.profile._get_distributed_info(None):
             self.own_rank = job["rank"]
             add("distributedInfo", json.dumps(job, default=lambda number: number.item()))
@@ -197,11 +210,7 @@ class TorchProfiler(Profiler):
 
     def wait(self, give_up: Callable[[], bool]) -> bool:
         """It only asks the current streams. Another may hold a receive that is not sent yet."""
-        if not torch.cuda.is_initialized():
-            return True
-        # Asking a device that the script has not used would take memory on it.
-        devices = filter(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count()))
-        for stream in [torch.cuda.current_stream(device) for device in devices]:
+        for stream in map(torch.cuda.current_stream, devices_in_use()):
             while self.graphs or not stream.query():
                 if give_up():
                     return False
@@ -230,8 +239,7 @@ class TorchProfiler(Profiler):
             torch.autograd._add_metadata_json("accelerators_in_use", "0")
         self.scopes.clear()
         self.wind_down()
-        # CUDA graphs crash if CUPTI is torn down and started again.
-        with self.quietly(), native_variable("TEARDOWN_CUPTI", "0"):
+        with self.quietly(), native_variable(TEARDOWN, "0"):  # `leave` knows when that is safe.
             self.result = torch.autograd._disable_profiler()
         if self.ledger:
             self.ledger.clear()
@@ -263,11 +271,13 @@ class TorchProfiler(Profiler):
             while more := trace.read(1 << 20):
                 text += more
                 whole = max(0, text.rfind(b'"ph":'))
+                cupti.must_stay |= b"GraphLaunch" in text
                 file.write(self.with_frames(text[:whole]))
                 text = text[whole:]
             if not text.rstrip().endswith(b"}"):
                 raise OSError(f"the trace was cut short in {self.scratch}, whose disk may be full")
             file.write(self.with_frames(text))
+        cupti.unread_captures -= self.traces_cuda
 
     def with_frames(self, events: bytes) -> bytes:
         if self.open_step:
@@ -276,3 +286,8 @@ class TorchProfiler(Profiler):
 
     def release(self) -> None:
         self.result = None
+
+    def leave(self, give_up: Callable[[], bool]) -> None:
+        if cupti.may_detach() and not self.graphs and wait_for_all_streams(give_up):
+            with self.quietly():
+                cupti.detach()

@@ -32,6 +32,9 @@ const Rule kDispatchBound = {
           "most kernels are already replayed together, so cut the host's work around the replay, "
           "or overlap it with the one before"},
          {kTensorFlow, "use tf.function(jit_compile=True), or raise Keras's steps_per_execution"},
+         {kGapsInGraphs,
+          "these gaps lie between the kernels of one graph, so only fewer, larger kernels close "
+          "them; fuse its ops, or use a larger batch"},
          {kSlowLaunches,
           "these launches take too long to be mere overhead, so see in `xplainer events` what the "
           "runtime does in them, and capture after the warm-up"}},

@@ -14,6 +14,13 @@ bool ComputesIn32Bits(const DeviceOp& work) {
   return cost.element_type == "f32" && cost.flops > kLeastIntensity * cost.bytes.value_or(0);
 }
 
+// The ratio of the two peaks, where the kernel's name tells its arithmetic.
+double ShareLeft(const DeviceOp& work, std::string_view fast_type) {
+  const auto own = PeakFlops(work.device.chip, MathTypeName(work.site.traits.math_type));
+  const auto fast = PeakFlops(work.device.chip, fast_type);
+  return own && fast ? std::min(*own / *fast, kHalved) : kHalved;
+}
+
 std::optional<Waste> FindFp32Products(const DeviceOp& work) {
   if (work.device.on_host) return {};
   if (IsTpu(work.device.chip)) {
@@ -27,7 +34,7 @@ std::optional<Waste> FindFp32Products(const DeviceOp& work) {
   if (!ComputesIn32Bits(work)) return {};
   const Facts type = work.site.traits.math_type == kernels::MathType::kTf32 ? kInTf32 : kInF32;
   return Waste{.example = work.Name(),
-               .left = kHalved,
+               .left = ShareLeft(work, fast_type),
                .facts = type | (fast_type == "f16" ? kNoBfloat16 : kAlways)};
 }
 

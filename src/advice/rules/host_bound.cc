@@ -18,9 +18,10 @@ std::optional<Evidence> CheckHostBound(const Topic& topic, const Job&) {
   if (topic.cause != Cause::kHost) return {};
   return Evidence{.what = "wait for the host's code",
                   .sign = topic.subject,
-                  .facts = topic.subject == activity::kGarbageCollection ? kCollectsGarbage
-                           : SavesCheckpoint(topic.subject)              ? kSavesCheckpoint
-                                                                         : kAlways};
+                  .facts = topic.subject == activity::kGarbageCollection      ? kCollectsGarbage
+                           : SavesCheckpoint(topic.subject)                   ? kSavesCheckpoint
+                           : Contains(topic.subject, "dot_product_attention") ? kInAttention
+                                                                              : kAlways};
 }
 
 }  // namespace
@@ -37,6 +38,9 @@ const Rule kHostBound = {
                  {kInOperator,
                   "this call launches the model's own work and pauses on the way, so capture after "
                   "the warm-up; if the pause stays, replay the call as a graph"},
+                 {kPyTorch | kInOperator | kCudnnAttention | kInAttention,
+                  "cuDNN plans its attention anew for each length, so pad to a few lengths, or "
+                  "call torch.backends.cuda.enable_cudnn_sdp(False)"},
                  {kPyTorch | kOptimizer,
                   "give the optimizer fused=True or foreach=True, or compile its step"},
                  {kCollectsGarbage,

@@ -53,10 +53,11 @@ void AddStraggler(const merge::Straggler& straggler, const JobTopics& topics,
       {Code::kStraggler, rank, straggler.excess_ps, straggler.excess_ps, saving_ps,
        fmt::format(
            "the other ranks wait for {}, which spends {} more than they do in {}, of the "
-           "mean step of {}{}",
+           "{} of {}{}",
            rank,
            FormatSeconds((straggler.row.empty() ? straggler.excess_ps : straggler.row_ps) / 1e12),
-           straggler.row.empty() ? "its own work" : straggler.row, FormatSeconds(period_ps / 1e12),
+           straggler.row.empty() ? "its own work" : straggler.row,
+           topics.WholeName(/*has_steps=*/true), FormatSeconds(period_ps / 1e12),
            others.empty() ? "" : "; they also wait for " + Listed(others)),
        kStraggler.RemedyFor(kAlways)});
 }

@@ -84,7 +84,11 @@ class Predictor {
     if (!simulator.empty() && !periods_ps.empty()) {
       const double base_ps = stats::Mean(periods_ps);
       const double replayed_ps = simulator.PeriodPs({});
-      if (!simulation::KnowsEnoughPeers(graph_.guesses(), base_ps)) {
+      if (graph_.guesses().meet_on_host) {
+        Decline(base_ps, replayed_ps, FindingCode::kUnknownPeers,
+                "the ranks wait for each other in Gloo's collectives, which are not among the "
+                "GPU's work, so nothing is predicted");
+      } else if (!simulation::KnowsEnoughPeers(graph_.guesses(), base_ps)) {
         Decline(base_ps, replayed_ps, FindingCode::kUnknownPeers,
                 "sends and receives that do not name their peer take much of the step, so nothing "
                 "is predicted; capture with record_shapes=True, and a recent PyTorch");

@@ -71,6 +71,13 @@ void ShowBudget(const Report& report, std::size_t screenful, Page& page) {
   if (report.table("budget").rows() == 0) return;
   ShowWithBars(report.table("budget"), {"name", "module", "kind", "cause", "per_step_ps", "share"},
                "share", screenful, page);
+  const auto overhead = [](const Finding& each) {
+    return HasCode(each, FindingCode::kProfilerOverhead);
+  };
+  if (std::ranges::any_of(report.findings, overhead)) {
+    page.Paragraph("Much of that idle time is the profiler's own; see profiler_overhead below.",
+                   Tone::kNotice);
+  }
 }
 
 bool IsOftenIdle(const Table& budget) {

@@ -140,6 +140,7 @@ class PlaneMaker {
     stats.Text(fact::kProducer, fact::kPyTorch)
         .Integer(fact::kRank, IntegerOf(MemberOf(job, "rank")))
         .Integer(fact::kWorldSize, IntegerOf(MemberOf(job, "world_size")))
+        .Integer(fact::kUntracedStepNs, IntegerOf(trace_.Header(fact::kUntracedStepNs)))
         .Text(fact::kMachine, TextOf(trace_.Header("host_name")));
     const auto add_setting = [&](std::string_view name, std::string_view value) {
       stats.Text(std::string(fact::kSetting).append(name), TextOf(value));

@@ -1,6 +1,7 @@
 #include "producers/gpu/graphs.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/strings.h"
 #include "producers/reading/name_patterns.h"
@@ -19,6 +20,19 @@ std::uint64_t StructureOf(const hlo::Module& program, const hlo::Instruction& fu
     for (const hlo::Instruction& part : body->instructions) hash += add(1, part);
   }
   return hash;
+}
+
+// Its scalars, if any, work out where the slice is.
+bool OnlyMovesASlice(const hlo::Module& program, const hlo::Instruction& fusion) {
+  const auto moves = [](const hlo::Instruction& part) {
+    return MatchesAny(part.opcode, "parameter|bitcast|reshape|copy|*slice") ||
+           part.shape().Elements() <= 1;
+  };
+  const auto slices = [](const hlo::Instruction& part) { return part.opcode.ends_with("slice"); };
+  return std::ranges::any_of(program.Called(fusion), [&](const hlo::Computation* body) {
+    return std::ranges::any_of(body->instructions, slices) &&
+           std::ranges::all_of(body->instructions, moves);
+  });
 }
 
 bool IsLibraryTarget(std::string_view target) {
@@ -57,8 +71,11 @@ GraphSchedule::GraphSchedule(const hlo::Module& program, const std::set<std::str
     lent_structures_.insert(steps_[own->second].structure);
   }
   for (std::uint32_t place = 0; place < steps_.size(); ++place) {
-    const Step& step = steps_[place];
-    if (!step.library && !step.has_own_kernel) borrowers_[step.structure].push_back(place);
+    Step& step = steps_[place];
+    if (step.library || step.has_own_kernel) continue;
+    borrowers_[step.structure].push_back(place);
+    step.is_copy =
+        !lent_structures_.contains(step.structure) && OnlyMovesASlice(program, *step.instruction);
   }
 }
 
@@ -70,9 +87,9 @@ void GraphSchedule::AddSteps(const std::vector<const hlo::Instruction*>& sequenc
       AddBodies(*each, loop, depth + 1);
     } else if (opcode == "custom-call") {
       if (IsLibraryTarget(each->custom_call_target()))
-        steps_.push_back({each, 0, /*library=*/true, false, loop});
+        steps_.push_back({each, 0, /*library=*/true, false, false, loop});
     } else if (MatchesAny(opcode, "fusion|sort|select-and-scatter|rng-get-and-update-state")) {
-      steps_.push_back({each, StructureOf(program_, *each), /*library=*/false, false, loop});
+      steps_.push_back({each, StructureOf(program_, *each), /*library=*/false, false, false, loop});
     }
   }
 }
@@ -96,7 +113,7 @@ std::uint32_t GraphSchedule::PlaceOf(std::string_view instruction) const {
   return found == by_name_.end() ? kNowhere : found->second;
 }
 
-std::vector<std::uint32_t> GraphSchedule::Successors(std::uint32_t after) const {
+std::vector<std::uint32_t> GraphSchedule::Following(std::uint32_t after) const {
   if (after == kNowhere) return {0};
   std::vector<std::uint32_t> places;
   for (std::uint32_t loop = steps_[after].loop; loops_[loop].end == after + 1;
@@ -105,6 +122,22 @@ std::vector<std::uint32_t> GraphSchedule::Successors(std::uint32_t after) const 
     if (loop == 0) return places;
   }
   places.push_back(after + 1);
+  return places;
+}
+
+std::vector<std::uint32_t> GraphSchedule::Successors(std::uint32_t after) const {
+  std::vector<std::uint32_t> places;
+  std::set<std::uint32_t> passed;
+  for (std::vector<std::uint32_t> open = Following(after); !open.empty();) {
+    const std::uint32_t place = open.back();
+    open.pop_back();
+    if (!steps_[place].is_copy) {
+      places.push_back(place);
+    } else if (passed.insert(place).second) {
+      std::ranges::copy(Following(place), std::back_inserter(open));
+    }
+  }
+  std::ranges::reverse(places);
   return places;
 }
 
@@ -146,7 +179,7 @@ std::uint32_t GraphSchedule::Next(std::uint32_t after, std::string_view kernel) 
     places = equal->second;
   places.insert(std::ranges::upper_bound(places, owner), owner);
   const std::uint32_t nearest = Nearest(after, places);
-  if (std::ranges::count(successors, nearest) > 0) return nearest;
+  if (successors.empty() || std::ranges::count(successors, nearest) > 0) return nearest;
   // A fusion that is due, and that no other kernel could be for, must have borrowed this one.
   const Step& due = steps_[successors.back()];
   const bool borrowed = owner < successors.back() && !due.library && !due.has_own_kernel &&

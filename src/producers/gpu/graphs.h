@@ -39,6 +39,8 @@ class GraphSchedule {
     std::uint64_t structure;  // Equal for fusions that can share a kernel.
     bool library;
     bool has_own_kernel = false;
+    // It only moves a slice, and no kernel is named for it, so the driver's own copy does that.
+    bool is_copy = false;
     std::uint32_t loop;  // The innermost around it.
   };
 
@@ -52,7 +54,8 @@ class GraphSchedule {
   void AddSteps(const std::vector<const hlo::Instruction*>& sequence, std::uint32_t loop,
                 int depth);
   void AddBodies(const hlo::Instruction& caller, std::uint32_t loop, int depth);
-  // The places that can come straight after this one.
+  std::vector<std::uint32_t> Following(std::uint32_t after) const;
+  // The places that can have the next kernel after this one's. The one straight on is last.
   std::vector<std::uint32_t> Successors(std::uint32_t after) const;
   std::uint32_t Nearest(std::uint32_t after, const std::vector<std::uint32_t>& places) const;
 

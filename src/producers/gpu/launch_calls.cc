@@ -30,6 +30,8 @@ bool LaunchesKernel(std::string_view name) {
                      "|(*|<*|Mem*|Copy*|Host*|Generic*|Overhead*|UnifiedMemory*|Unsupported*");
 }
 
+constexpr std::string_view kGraphBeginnings = "*GraphCreate*|*StreamBeginCapture*";
+
 // The N of "GPU_N_bfc".
 std::optional<std::int64_t> OrdinalOfAllocator(std::string_view name) {
   if (!name.starts_with("GPU_")) return std::nullopt;
@@ -65,12 +67,15 @@ class LaunchCalls::CallTap : public ThreadTap {
         whole_(!plane.HasStatNamed(profile::kTrimmedStat)) {
     const bool some_empty = std::ranges::any_of(
         calls.reading_.device_planes, [](const DevicePlane& each) { return !HasOps(*each.plane); });
-    for (const profile::EventType& type : plane.event_types) {
-      signs_.push_back(type.name.ends_with(kProgramCallSuffix)         ? Sign::kProgramCall
-                       : some_empty && type.name == "MemoryAllocation" ? Sign::kAllocation
-                       : whole_ && LaunchesKernel(type.name)           ? Sign::kLaunch
-                                                                       : Sign::kNone);
-    }
+    const bool records = HasTypeMatching(plane, kGraphBeginnings);
+    const auto sign_of = [&](std::string_view name) {
+      if (name.ends_with(kProgramCallSuffix)) return Sign::kProgramCall;
+      if (some_empty && name == "MemoryAllocation") return Sign::kAllocation;
+      if (records && MatchesAny(name, kGraphBeginnings)) return Sign::kGraphBeginning;
+      if (!whole_ || !LaunchesKernel(name)) return Sign::kNone;
+      return records && Contains(name, "GraphLaunch") ? Sign::kGraphLaunch : Sign::kLaunch;
+    };
+    for (const profile::EventType& type : plane.event_types) signs_.push_back(sign_of(type.name));
   }
 
   bool WantsType(std::uint32_t type) const override {
@@ -89,7 +94,11 @@ class LaunchCalls::CallTap : public ThreadTap {
       if (timeline_) batch.calls.push_back({*id, event.start_ps});
       if (batch.marks.empty() || !batch.marks.back().program.empty())
         batch.marks.push_back({{}, event.range()});
-      if (sign != Sign::kLaunch) return false;
+      if (sign != Sign::kLaunch) {
+        if (sign == Sign::kGraphBeginning || sign == Sign::kGraphLaunch)
+          batch.graph_calls.push_back({event.start_ps, sign == Sign::kGraphBeginning});
+        if (sign != Sign::kGraphLaunch) return false;
+      }
       batch.launches.push_back(*id);
       const std::int64_t device = stats.Integer(stat::kDeviceId, plane_).value_or(kAbsent);
       if (batch.devices.empty() || batch.devices.back().first != device)
@@ -119,6 +128,8 @@ class LaunchCalls::CallTap : public ThreadTap {
       if (timeline_ && !module.empty()) calls_.program_calls_[module].push_back(range);
     }
     if (whole_) calls_.silent_calls_.Add(reinterpret_cast<std::intptr_t>(chunk.line), batch.marks);
+    for (const GraphCall& call : batch.graph_calls) calls_.graph_calls_[chunk.line].push_back(call);
+    batch.graph_calls.clear();
     calls_.allocating_ordinals_.merge(batch.allocating);
     batch.calls.clear();
     batch.launches.clear();
@@ -127,12 +138,20 @@ class LaunchCalls::CallTap : public ThreadTap {
   }
 
  private:
-  enum class Sign : std::uint8_t { kNone, kLaunch, kProgramCall, kAllocation };
+  enum class Sign : std::uint8_t {
+    kNone,
+    kLaunch,
+    kGraphBeginning,
+    kGraphLaunch,
+    kProgramCall,
+    kAllocation
+  };
 
   struct Batch {
     std::vector<Call> calls;
     std::vector<std::int64_t> launches;
     std::vector<std::pair<std::int64_t, std::size_t>> devices;
+    std::vector<GraphCall> graph_calls;
     std::vector<SilentCalls::Sign> marks;
     std::set<std::int64_t> allocating;
   };
@@ -152,6 +171,7 @@ std::unique_ptr<ThreadTap> LaunchCalls::Tap(const profile::Plane& threads) {
 
 void LaunchCalls::Index() {
   SortRuns(calls_.begin(), calls_.end(), [](const Call& a, const Call& b) { return a.id < b.id; });
+  for (auto& [thread, calls] : graph_calls_) std::ranges::sort(calls, {}, &GraphCall::at_ps);
   // Each device's thread makes its own call, and those of one execution overlap.
   for (auto& [module, calls] : program_calls_) {
     std::ranges::sort(calls, {}, &TimeRange::start_ps);
@@ -171,6 +191,13 @@ const std::vector<TimeRange>* LaunchCalls::CallsOf(std::string_view module) cons
   return found == program_calls_.end() ? nullptr : &found->second;
 }
 
+bool LaunchCalls::WentIntoGraph(const profile::Line* thread, std::int64_t launch_ps) const {
+  const auto calls = graph_calls_.find(thread);
+  if (calls == graph_calls_.end()) return false;
+  const auto next = std::ranges::upper_bound(calls->second, launch_ps, {}, &GraphCall::at_ps);
+  return next != calls->second.begin() && next[-1].records;
+}
+
 std::vector<Unrecorded> LaunchCalls::FindUnrecorded(std::span<const Recorded> gpus) const {
   const std::vector<std::int64_t> ids = unrecorded_.Ids();
   // Only NVIDIA's tracer gives a launch its device's ordinal.
@@ -185,7 +212,9 @@ std::vector<Unrecorded> LaunchCalls::FindUnrecorded(std::span<const Recorded> gp
     reader.ForEach(profile::StatPicker(plane, stat::kNames),
                    [&](const profile::Event& event, const profile::PickedStats& stats) {
                      const auto id = stats.Integer(stat::kCorrelationId, plane);
-                     if (!id || event.aggregated || !unrecorded_.Contains(*id)) return;
+                     if (!id || event.aggregated || !unrecorded_.Contains(*id) ||
+                         WentIntoGraph(each.chunk.line, event.start_ps))
+                       return;
                      by_device[stats.Integer(stat::kDeviceId, plane).value_or(kAbsent)].push_back(
                          {*id, event.start_ps, nullptr});
                    });

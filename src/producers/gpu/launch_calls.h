@@ -82,6 +82,14 @@ class LaunchCalls {
     std::int64_t most;
   };
 
+  // A thread begins to record a graph, or launches one.
+  struct GraphCall {
+    std::int64_t at_ps;
+    bool records;
+  };
+
+  // What a thread launches from when it makes a graph until it next launches one only goes into it.
+  bool WentIntoGraph(const profile::Line* thread, std::int64_t launch_ps) const;
   // Scans again the parts of the threads that have any.
   std::vector<Unrecorded> FindUnrecorded(std::span<const Recorded> gpus) const;
   void ReportUnstamped(std::span<const Recorded> gpus) const;
@@ -91,6 +99,7 @@ class LaunchCalls {
   BigArray<Call> calls_;
   IdSet unrecorded_;
   std::vector<ChunkIds> chunks_;
+  std::map<const profile::Line*, std::vector<GraphCall>> graph_calls_;
   std::map<std::int64_t, std::size_t> launches_by_device_;
   std::map<std::string_view, std::vector<TimeRange>> program_calls_;
   // The GPUs whose allocators were at work, noted only if some GPU recorded nothing.

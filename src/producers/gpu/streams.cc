@@ -49,7 +49,8 @@ Site SiteOfKernel(const xla::OpStats& own, Kind kind, xla::OpCatalog& catalog) {
     std::string_view name = NamesItsOp(stats)
                                 ? stats.hlo_op
                                 : InstructionNamedLike(site.kernel, catalog.Guess(stats.program));
-    const bool says_what_it_is = stats.hlo_op.empty() || site.kind != Kind::kCompute;
+    const bool says_what_it_is =
+        stats.hlo_op.empty() || site.kind != Kind::kCompute || site.kernel.starts_with("Memset");
     if (name.empty()) name = says_what_it_is ? site.kernel : kUnattributed;
     site.op = catalog.InProgram(name, stats);
   } else {
