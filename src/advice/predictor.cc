@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "advice/rule.h"
+
 namespace xplainer::advice {
 namespace {
 
@@ -30,7 +32,7 @@ Predictor::Predictor(const simulation::Simulator& simulator, const simulation::G
   } else if (facts.Has(kPyTorch | kCuda)) {
     // Where the devices set the pace, a slowed host does not show, but would cap every gain.
     const double quicker_ps = PeriodPs({}, kUsualPyTorchFactor);
-    if (!simulation::ReplayHolds(quicker_ps, traced_ps)) return;
+    if (traced_ps - quicker_ps >= kLeastCommonShare * traced_ps) return;
     host_factor_ = kUsualPyTorchFactor;
     replayed_ps_ = quicker_ps;
   }

@@ -38,6 +38,7 @@ HostTasks::HostTasks(const HostPart& part, std::span<const DeviceStreams> device
   block_.lanes[lane_].ready_ps = window_.start_ps;
   AddSegments();
   InferWaits();
+  FindStagingWaits();
   for (const Segment& segment : segments_) {
     if (segment.waits) LinkWait(segment);
   }
@@ -138,6 +139,31 @@ Dependency HostTasks::LaunchAt(std::int64_t ps, std::uint32_t task) const {
   return {(next == segments_.begin() ? *next : next[-1]).task, task};
 }
 
+// A copy from or to pageable memory holds its caller, even one who asked not to wait, until its
+// last part is staged. That may be just before it ends.
+const Slice* HostTasks::StagedIn(TimeRange call, const Stream& stream) const {
+  const auto copy = std::ranges::partition_point(stream.slices, [&](const Slice& each) {
+    return each.range.end_ps < call.end_ps - kUsualLatencyPs;
+  });
+  const bool staged = copy != stream.slices.end() && copy->launch_ps == call.start_ps &&
+                      part_.activity.sites[copy->site].kind == activity::Kind::kCopy &&
+                      call.duration_ps() >= kShortestBlockPs &&
+                      copy->range.start_ps < call.end_ps &&
+                      copy->range.end_ps <= call.end_ps + kUsualLatencyPs;
+  return staged ? &*copy : nullptr;
+}
+
+void HostTasks::FindStagingWaits() {
+  for (Segment& segment : segments_) {
+    if (segment.waits || part_.activity.host.states[segment.state].cause != Cause::kTransfer)
+      continue;
+    for (const DeviceStreams& device : devices_) {
+      for (const Stream& stream : device.streams)
+        segment.waits |= StagedIn(block_.tasks[segment.task].recorded, stream) != nullptr;
+    }
+  }
+}
+
 void HostTasks::InferWaits() {
   std::vector<std::int64_t> ends_ps;
   for (const DeviceStreams& device : devices_) {
@@ -184,12 +210,8 @@ std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& strea
   };
   const Slice* begin = stream.slices.data();
   const Slice* last = stream.LastBy(wait.end_ps + kClockSlackPs);
-  // A copy from pageable memory returns once its last part is staged, just before it ends.
-  if (const Slice* copy = stream.LastBy(wait.end_ps + kUsualLatencyPs);
-      copy != nullptr && copy->launch_ps == wait.start_ps && copy->range.start_ps < wait.end_ps &&
-      part_.activity.sites[copy->site].kind == activity::Kind::kCopy)
-    last = copy;
   while (last != nullptr && !launched(*last)) last = last == begin ? nullptr : last - 1;
+  if (const Slice* copy = StagedIn(wait, stream)) last = copy;
   const bool blocked = last != nullptr && last->range.end_ps > wait.start_ps &&
                        wait.duration_ps() >= kShortestBlockPs;
   if (last != nullptr && !blocked && last != &stream.slices.back() && launched(last[1])) {

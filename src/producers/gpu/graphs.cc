@@ -74,8 +74,9 @@ GraphSchedule::GraphSchedule(const hlo::Module& program, const std::set<std::str
     Step& step = steps_[place];
     if (step.library || step.has_own_kernel) continue;
     borrowers_[step.structure].push_back(place);
-    step.is_copy =
-        !lent_structures_.contains(step.structure) && OnlyMovesASlice(program, *step.instruction);
+    step.is_silent = !lent_structures_.contains(step.structure) &&
+                     (OnlyMovesASlice(program, *step.instruction) ||
+                      step.instruction->shape().ToString() == "pred[]");
   }
 }
 
@@ -131,7 +132,7 @@ std::vector<std::uint32_t> GraphSchedule::Successors(std::uint32_t after) const 
   for (std::vector<std::uint32_t> open = Following(after); !open.empty();) {
     const std::uint32_t place = open.back();
     open.pop_back();
-    if (!steps_[place].is_copy) {
+    if (!steps_[place].is_silent) {
       places.push_back(place);
     } else if (passed.insert(place).second) {
       std::ranges::copy(Following(place), std::back_inserter(open));

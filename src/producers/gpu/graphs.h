@@ -39,8 +39,8 @@ class GraphSchedule {
     std::uint64_t structure;  // Equal for fusions that can share a kernel.
     bool library;
     bool has_own_kernel = false;
-    // It only moves a slice, and no kernel is named for it, so the driver's own copy does that.
-    bool is_copy = false;
+    // It runs as no kernel: the driver's own copy moves its slice, or the host counts its loop.
+    bool is_silent = false;
     std::uint32_t loop;  // The innermost around it.
   };
 
