@@ -62,7 +62,7 @@ void ParallelFor(std::size_t count, const std::function<void(std::size_t)>& body
 }
 
 // Enough for the other threads to go on while a fold waits for fresh memory.
-std::size_t FoldSlots() { return std::min<std::size_t>(4 * ThreadCount(), 32); }
+std::size_t FoldSlots() { return std::min<std::size_t>(8 * ThreadCount(), 32); }
 
 void ParallelFold(std::size_t count, const std::function<void(std::size_t, std::size_t)>& map,
                   const std::function<void(std::size_t, std::size_t)>& fold) {
