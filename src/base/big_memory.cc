@@ -93,6 +93,18 @@ class SpilledBlocks {
     return blocks_.erase(data) > 0;
   }
 
+  // Returns whether enough had been walked for it.
+  bool Trim() {
+    constexpr std::size_t kMostWalkedBytes = std::size_t{16} << 20;
+    const std::size_t bytes = ResidentFileBytes();
+    const std::scoped_lock lock(mutex_);
+    least_bytes_ = std::min(least_bytes_, bytes);
+    if (bytes - least_bytes_ < kMostWalkedBytes) return false;
+    for (const auto& [data, block] : blocks_) madvise(data, block.bytes, MADV_DONTNEED);
+    least_bytes_ = ResidentFileBytes();
+    return true;
+  }
+
  private:
   struct Block {
     std::size_t bytes = 0;
@@ -109,26 +121,20 @@ class SpilledBlocks {
 
   void TrimWhileAny() {
     using std::chrono::milliseconds;
-    constexpr std::size_t kMostWalkedBytes = std::size_t{16} << 20;
     constexpr int kRoundsUntilIdle = 4000;
-    std::size_t least_bytes = 0;
     for (int quiet_rounds = 0;; quiet_rounds = std::min(quiet_rounds + 1, kRoundsUntilIdle)) {
       std::this_thread::sleep_for(milliseconds(quiet_rounds < kRoundsUntilIdle ? 1 : 100));
-      const std::size_t bytes = ResidentFileBytes();
-      least_bytes = std::min(least_bytes, bytes);
+      if (Trim()) quiet_rounds = 0;
       const std::scoped_lock lock(mutex_);
       trimming_ = any_spilled = !blocks_.empty();
       if (!trimming_) return;
-      if (bytes - least_bytes < kMostWalkedBytes) continue;
-      for (const auto& [data, block] : blocks_) madvise(data, block.bytes, MADV_DONTNEED);
-      least_bytes = ResidentFileBytes();
-      quiet_rounds = 0;
     }
   }
 
   std::mutex mutex_;
   std::map<void*, Block> blocks_;
   bool trimming_ = false;
+  std::size_t least_bytes_ = 0;  // Resident, since the last trim.
 };
 
 }  // namespace
@@ -161,6 +167,10 @@ void* GrowBig(void* data, std::size_t bytes, std::size_t new_bytes) {
   if (grown == MAP_FAILED) throw std::bad_alloc();
   bytes_in_memory += new_bytes - bytes;
   return WithHugePages(grown, new_bytes);
+}
+
+void TrimSpilledPages() {
+  if (any_spilled) SpilledBlocks::All().Trim();
 }
 
 void FreeBig(void* data, std::size_t bytes) {

@@ -15,6 +15,8 @@ inline constexpr std::size_t kSmallestBigBytes = std::size_t{1} << 18;
 void* AllocateBig(std::size_t bytes);
 void* GrowBig(void* data, std::size_t bytes, std::size_t new_bytes);
 void FreeBig(void* data, std::size_t bytes);
+// One touch of a spilled block maps megabytes, so a walk that leaps must call this as it goes.
+void TrimSpilledPages();
 
 template <class T>
 struct BigAllocator {

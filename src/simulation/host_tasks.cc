@@ -38,7 +38,6 @@ HostTasks::HostTasks(const HostPart& part, std::span<const DeviceStreams> device
   block_.lanes[lane_].ready_ps = window_.start_ps;
   AddSegments();
   InferWaits();
-  FindStagingWaits();
   for (const Segment& segment : segments_) {
     if (segment.waits) LinkWait(segment);
   }
@@ -139,31 +138,6 @@ Dependency HostTasks::LaunchAt(std::int64_t ps, std::uint32_t task) const {
   return {(next == segments_.begin() ? *next : next[-1]).task, task};
 }
 
-// A copy from or to pageable memory holds its caller, even one who asked not to wait, until its
-// last part is staged. That may be just before it ends.
-const Slice* HostTasks::StagedIn(TimeRange call, const Stream& stream) const {
-  const auto copy = std::ranges::partition_point(stream.slices, [&](const Slice& each) {
-    return each.range.end_ps < call.end_ps - kUsualLatencyPs;
-  });
-  const bool staged = copy != stream.slices.end() && copy->launch_ps == call.start_ps &&
-                      part_.activity.sites[copy->site].kind == activity::Kind::kCopy &&
-                      call.duration_ps() >= kShortestBlockPs &&
-                      copy->range.start_ps < call.end_ps &&
-                      copy->range.end_ps <= call.end_ps + kUsualLatencyPs;
-  return staged ? &*copy : nullptr;
-}
-
-void HostTasks::FindStagingWaits() {
-  for (Segment& segment : segments_) {
-    if (segment.waits || part_.activity.host.states[segment.state].cause != Cause::kTransfer)
-      continue;
-    for (const DeviceStreams& device : devices_) {
-      for (const Stream& stream : device.streams)
-        segment.waits |= StagedIn(block_.tasks[segment.task].recorded, stream) != nullptr;
-    }
-  }
-}
-
 void HostTasks::InferWaits() {
   std::vector<std::int64_t> ends_ps;
   for (const DeviceStreams& device : devices_) {
@@ -197,6 +171,18 @@ void HostTasks::InferWaits() {
   }
 }
 
+// A call that copies from pageable memory returns once the last part is staged, which may be just
+// before the copy ends.
+const Slice* HostTasks::OwnCopyOf(const Segment& wait, const Stream& stream) const {
+  if (part_.activity.host.states[wait.state].cause != Cause::kTransfer) return nullptr;
+  const TimeRange call = block_.tasks[wait.task].recorded;
+  const Slice* copy = stream.LastBy(call.end_ps + kUsualLatencyPs, call.end_ps);
+  const bool own = copy != nullptr && copy->launch_ps >= call.start_ps - kClockSlackPs &&
+                   copy->range.start_ps < call.end_ps &&
+                   part_.activity.sites[copy->site].kind == activity::Kind::kCopy;
+  return own && call.duration_ps() >= kShortestBlockPs ? copy : nullptr;
+}
+
 // A wait is for whole steps or programs. Of one that was launched but is not yet done, it needs
 // nothing, however much of it happens to have run.
 std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& stream,
@@ -211,7 +197,7 @@ std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& strea
   const Slice* begin = stream.slices.data();
   const Slice* last = stream.LastBy(wait.end_ps + kClockSlackPs);
   while (last != nullptr && !launched(*last)) last = last == begin ? nullptr : last - 1;
-  if (const Slice* copy = StagedIn(wait, stream)) last = copy;
+  if (const Slice* copy = OwnCopyOf(segments_[task - segments_.front().task], stream)) last = copy;
   const bool blocked = last != nullptr && last->range.end_ps > wait.start_ps &&
                        wait.duration_ps() >= kShortestBlockPs;
   if (last != nullptr && !blocked && last != &stream.slices.back() && launched(last[1])) {

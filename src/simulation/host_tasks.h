@@ -33,9 +33,8 @@ class HostTasks {
   Label LabelOf(std::uint32_t state);
   std::vector<std::int64_t> Cuts(std::span<const activity::Wait> waits) const;
   void AddSegments();
-  const Slice* StagedIn(TimeRange call, const Stream& stream) const;
-  void FindStagingWaits();
   void InferWaits();
+  const Slice* OwnCopyOf(const Segment& wait, const Stream& stream) const;
   void LinkWait(const Segment& segment);
   // Gives when what the task waited for on this stream ended.
   std::int64_t WaitFor(const DeviceStreams& device, const Stream& stream, std::uint32_t task);

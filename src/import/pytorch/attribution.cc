@@ -370,12 +370,19 @@ class Attributor {
   void FollowStatedOps() {
     // Where ids mean something else, the first launches show it.
     constexpr std::size_t kEnoughToTell = 256;
+    // Launches further apart lie on other pages.
+    constexpr std::size_t kLeap = 1024;
     std::size_t tried = 0;
+    std::size_t trimmed_at = 0;
     HashMap<std::uintptr_t, std::uint32_t> executions;
     std::vector<std::pair<Launch*, const Span*>> moves;
     for (const auto& [place, line] : displaced_) {
       Launch& launch = result_.launches[place];
       if (const Span* op = StatedOpOf(*launch.call, *line)) moves.emplace_back(&launch, op);
+      if (place - trimmed_at > kLeap) {
+        TrimSpilledPages();
+        trimmed_at = place;
+      }
       ++tried;
       if (tried == kEnoughToTell && launches_in_place_ + 2 * moves.size() <= tried) return;
     }
