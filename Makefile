@@ -24,7 +24,7 @@ TEST_STAGES := tools-and-build lint wheel sanitize races tidy end-to-end
 # Without cached bytecode, each process of the tests would compile TensorFlow or JAX again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: old-twins portable-wheel build demo check test bench format clean configure-sanitize install-wheel $(TEST_STAGES)
+.PHONY: gpu old-twins portable-wheel build demo check test bench format clean configure-sanitize install-wheel $(TEST_STAGES)
 
 build:
 	@scripts/install-packages build
@@ -142,6 +142,12 @@ end-to-end: install-wheel
 old-twins: build $(VENV)/installed $(OLD_VENV)/installed
 	XPLAINER_TWIN_PYTHON="$(abspath $(OLD_VENV))/bin/python" \
 	  $(PYTEST) -m 'not recent' tests/run/test_twins_*.py
+
+# For a machine with an NVIDIA GPU, whose Python has pytest, and JAX and PyTorch built for it.
+GPU_PYTHON ?= python3
+gpu: build
+	$(GPU_PYTHON) -m pytest --numprocesses $(JOBS) tests/run/on_gpu.py
+	$(GPU_PYTHON) -m benchmarks whatif_gpu
 
 $(OLD_VENV)/installed: tests/old-requirements.txt
 	python3 -m venv $(OLD_VENV)

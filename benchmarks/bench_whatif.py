@@ -134,7 +134,8 @@ def measure(runs: Path, chosen: list[Pair]) -> list[tuple[float, ...]]:
         before, after = (folder_of(runs, pair.script, s) for s in (pair.before, pair.after))
         change = pair.change if pair.change == NO_STRAGGLERS else f"--scale={pair.change}"
         (row,) = tables("whatif", before, change)["prediction"]
-        predicted_ms = row["predicted_ps"] / 1e9
+        # To decline is to miss by all of it.
+        predicted_ms = (row["predicted_ps"] or 0) / 1e9
         figures.append((row["base_ps"] / 1e9, mean_ms(after), predicted_ms, naive_ms(pair, before)))
     return figures
 

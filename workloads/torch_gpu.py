@@ -83,8 +83,12 @@ def update_of(shape: Shape) -> Callable[[], Any]:
         update()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         loss = update()
-    # The graph does not keep the tensors that it reads alive.
-    return lambda kept=update: graph.replay() or loss
+
+    def replay(_kept: object = update) -> Any:  # The graph keeps none of its tensors alive.
+        graph.replay()
+        return loss
+
+    return replay
 
 
 def loop(shape: Shape) -> Iterator[None]:

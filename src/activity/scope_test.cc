@@ -21,6 +21,7 @@ TEST(ScopeOf, LeavesOnlyTheUsersNames) {
            {"jit(f)/block/mlp/dot;jit(f)/block/mlp/add", "block/mlp", Pass::kNone},
            {"gradient_tape/model/dense/MatMul", "model/dense", Pass::kBackward},
            {"jit(f)/while/body/closed_call/body/ab,bc->ac/dot", "body", Pass::kNone},
+           {"jit(f)/while/body/eval_jaxpr/mlp/dot", "mlp", Pass::kNone},
            {"jit(f)/mlp/cond/branch_1_fun/add", "mlp", Pass::kNone},
            {"params[0]['up']", "", Pass::kNone},
        }) {

@@ -73,7 +73,8 @@ bool Predict(const JobTopics& topics, std::size_t number, const Predictor& predi
   const std::optional<double> saving_ps = predictor.SavingPs(change);
   if (!saving_ps) return true;
   // A guessed wait makes the host's own time look free, so it may only confirm most of the budget.
-  if (topic.cause && predictor.guessed() && 2 * *saving_ps < topic.ps) return true;
+  constexpr double kMost = 0.75;
+  if (topic.cause && predictor.guessed() && *saving_ps < kMost * topic.ps) return true;
   if (*saving_ps < kLeastGain * topics.period_ps()) return false;
   advice.predicted_ps = saving_ps;
   return true;

@@ -106,7 +106,8 @@ constexpr auto kFindingTypes = [] {
        "A group has members that are not in the files.", "collectives"},
       {kUnknownPeers, "unknown_peers", "collectives",
        "Some sends and receives do not name their peer. `collectives` leaves out their waits. "
-       "If they take over 5% of the step, `whatif` predicts nothing.",
+       "If they take over 5% of the step, `whatif` predicts nothing, nor where the ranks of a GPU "
+       "job meet only in Gloo's collectives.",
        "collectives"},
       {kNoCollectives, "no_collectives", "collectives",
        "No collective ran in the chosen time, on the chosen devices."},

@@ -197,7 +197,6 @@ std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& strea
   const Slice* begin = stream.slices.data();
   const Slice* last = stream.LastBy(wait.end_ps + kClockSlackPs);
   while (last != nullptr && !launched(*last)) last = last == begin ? nullptr : last - 1;
-  if (const Slice* copy = OwnCopyOf(segments_[task - segments_.front().task], stream)) last = copy;
   const bool blocked = last != nullptr && last->range.end_ps > wait.start_ps &&
                        wait.duration_ps() >= kShortestBlockPs;
   if (last != nullptr && !blocked && last != &stream.slices.back() && launched(last[1])) {
@@ -229,14 +228,23 @@ std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& strea
   return -kFarthestPs;
 }
 
-// The wait's own task is only the time that it took to wake up.
+// The wait's own task is only the time that it took to wake up, and to stage a copy.
 void HostTasks::LinkWait(const Segment& segment) {
   TimeRange awake = block_.tasks[segment.task].recorded;
   for (const DeviceStreams& device : devices_) {
     for (const Stream& stream : device.streams)
       awake.start_ps = std::max(awake.start_ps, WaitFor(device, stream, segment.task));
   }
-  block_.tasks[segment.task].ps = static_cast<double>(awake.duration_ps());
+  std::int64_t own_ps = awake.duration_ps();
+  for (const DeviceStreams& device : devices_) {
+    for (const Stream& stream : device.streams) {
+      const Slice* copy = OwnCopyOf(segment, stream);
+      if (copy == nullptr || copy->range.end_ps <= awake.start_ps) continue;
+      block_.dependencies.push_back({copy->last_task, segment.task});
+      own_ps -= awake.Clip(copy->range).duration_ps();
+    }
+  }
+  block_.tasks[segment.task].ps = static_cast<double>(std::max<std::int64_t>(own_ps, 0));
 }
 
 void HostTasks::ShortenBlockedLaunches() {

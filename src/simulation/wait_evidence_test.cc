@@ -50,5 +50,13 @@ TEST(WaitEvidence, AShortStretchMustEndAsMuchCloser) {
   EXPECT_FALSE(IsTakenForAWait(HostTimeline::kDispatch, {8400}, 7500));
 }
 
+TEST(WaitEvidence, AStretchThatProvesNothingMayStillBeOneOfTheWaits) {
+  const HostTimeline host;
+  const std::vector<std::int64_t> ends_ps = {8 * kPsPerMs};
+  WaitEvidence evidence(host, ends_ps);
+  EXPECT_EQ(evidence.Note({7500 * kPsPerUs, 8400 * kPsPerUs}, HostTimeline::kDispatch), 0);
+  EXPECT_FALSE(evidence.Waits(HostTimeline::kDispatch));
+}
+
 }  // namespace
 }  // namespace xplainer::simulation

@@ -1,7 +1,7 @@
 """Each rule of advice, on a job where it must fire and on one where it must not."""
 
 import pytest
-from command import report
+from command import report, run
 from hlo_protos import instruction, module, shape
 from kineto import LOADER, MAIN, NCCL, Trace, shapes
 from profiles import US, Profile
@@ -244,7 +244,8 @@ def test_two_limits_at_once_are_both_named_beside_a_sure_gain(tmp_path):
             trace.call("cudaDeviceSynchronize", start + 10_030, 9960)
         trace.save(tmp_path, f"rank{rank}.json")
     rows = {row["code"]: row for row in advice(tmp_path)}
-    assert rows["fp32_products"]["predicted_saving_ps"] / US == pytest.approx(4500, rel=0.02)
+    gain_us = 9000 * (1 - 67 / 989)  # An H100's peaks in f32 and bf16.
+    assert rows["fp32_products"]["predicted_saving_ps"] / US == pytest.approx(gain_us, rel=0.02)
     for code in ("host_bound", "input_bound"):
         assert rows[code]["share"] == pytest.approx(0.25, abs=0.01)
         assert rows[code]["predicted_saving_ps"] is None
@@ -544,3 +545,85 @@ def test_what_a_callback_does_on_the_calling_thread_is_part_of_its_op(tmp_path):
     (row,) = advice(profile.save(tmp_path))
     assert row["code"] == "host_callback"
     assert row["predicted_saving_ps"] / US == pytest.approx(16_000, rel=0.02)
+
+
+def launch_bound(folder, untraced_us=None, loader_us=0):
+    """200 kernels of 40 us, whose launches take 90 us each when they are traced."""
+    trace = Trace()
+    period = 18_000 + loader_us
+    for step in range(8):
+        start = period * step
+        trace.step(step, start, period)
+        if loader_us:
+            trace.annotate(LOADER.replace("Multi", "Single"), start, loader_us)
+        for at in range(start + loader_us, start + period, 90):
+            trace.op("aten::mm", at, 88).kernel(GEMM, at + 10, at + 15, 40)
+    if untraced_us:
+        trace.header["untraced_step_ns"] = 1000 * untraced_us
+    return trace.save(folder)
+
+
+def test_launches_that_only_tracing_makes_slow_get_no_advice(tmp_path):
+    assert codes(launch_bound(tmp_path)) == ["dispatch_bound"]
+    summary = report("summary", launch_bound(tmp_path, untraced_us=8000))
+    assert summary["advice"] == []
+    assert "8.00 ms just before the capture, and 18.0 ms" in summary.message("profiler_overhead")
+    assert summary["step_time"][0]["median_ps"] == 18_000 * US
+
+
+def test_gains_are_those_of_the_untraced_step(tmp_path):
+    """Untraced, the loader takes 12 ms and the launches 12 ms, in which the kernels take 8."""
+    path = launch_bound(tmp_path, untraced_us=24_000, loader_us=12_000)
+    rows = {row["code"]: row for row in advice(path)}
+    assert rows["input_bound"]["share"] == pytest.approx(0.5, abs=0.01)
+    assert rows["input_bound"]["predicted_saving_ps"] / US == pytest.approx(12_000, rel=0.02)
+    assert rows["dispatch_bound"]["saving_ps"] / US == pytest.approx(4000, rel=0.03)
+    assert "estimated untraced step of 24.0 ms" in rows["input_bound"]["evidence"]
+    run("convert", path, "-o", converted := tmp_path / "converted.xplane.pb")
+    assert advice(converted) == advice(path)
+
+
+@pytest.mark.parametrize(("untraced_us", "loader_us"), [(16_000, 0), (30_000, 0), (20_000, 60_000)])
+def test_drift_or_a_drained_queue_is_not_the_profilers_cost(tmp_path, untraced_us, loader_us):
+    summary = report("summary", launch_bound(tmp_path, untraced_us, loader_us))
+    assert "profiler_overhead" not in summary.codes
+    assert summary["advice"] == advice(launch_bound(tmp_path, None, loader_us))
+
+
+def test_a_traced_host_does_not_cap_the_gain_of_faster_kernels(tmp_path):
+    def body(trace, start):
+        for k in range(200):
+            at = start + 90 * k
+            trace.op("aten::mm", at, 88).kernel(TF32, at + 10, start + 15 + 99 * k, 98)
+        trace.call("cudaDeviceSynchronize", start + 18_000, 1990)
+
+    (row,) = advice(torch_steps(tmp_path, body))
+    assert row["predicted_saving_ps"] / US == pytest.approx(200 * 49, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("host_us", "words"), [(0, "fewer, larger"), (12_000, "around the replay")]
+)
+def test_gaps_inside_a_graph_are_not_the_hosts(tmp_path, host_us, words):
+    def body(trace, start):
+        trace.op("aten::copy_", start, host_us // 20 + 1)
+        for at in range(start + 700, start + host_us, 100):
+            trace.op("aten::view", at, 95)
+        graph = trace.call("cudaGraphLaunch", start + host_us + 2)
+        for at in range(start + host_us + 10, start + STEP_US - 30, 20):
+            trace.work(GEMM, at, 15, graph)
+        trace.call("cudaDeviceSynchronize", start + host_us + 10, STEP_US - host_us - 15)
+
+    assert words in action(torch_steps(tmp_path, body, steps=4), "dispatch_bound")
+
+
+@pytest.mark.parametrize("kind", ["cudnn", "flash"])
+def test_attention_that_cudnn_plans_in_each_step(tmp_path, kind):
+    def body(trace, start):
+        trace.op("aten::scaled_dot_product_attention", start + 1, 15_000)
+        trace.op(f"aten::_{kind}_attention_forward", start + 2, 14_990)
+        trace.kernel("attention", start + 14_980, start + 14_990, 10)
+        finish(trace, start, 15_010)
+
+    remedy = action(torch_steps(tmp_path, body), "host_bound")
+    assert ("enable_cudnn_sdp(False)" in remedy) == (kind == "cudnn")

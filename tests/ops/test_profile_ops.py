@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 from command import report, text
-from hlo_protos import instruction, module, shape, tuple_of
+from hlo_protos import computation, instruction, module, shape, tuple_of
 from profiles import US, Profile, by, column
 
 GROUPINGS = ("op", "kernel", "category", "scope", "source", "module", "framework")
@@ -249,6 +249,32 @@ def test_kernels_of_command_buffers_are_traced_by_name(tmp_path):
     assert column(result["ops"], "self_ps") == {"loop_fusion.3": 0.75, "(unattributed)": 0.25}
     assert (result["ops"][0]["scope"], result["ops"][0]["source"]) == ("mlp", "model.py:12")
     assert "25.0%" in result.message("unattributed_kernels")
+
+
+def test_a_librarys_kernel_in_a_graph_may_follow_fusions_that_launch_none(tmp_path):
+    def fusion(number, name, result=None):
+        return instruction(number, name, "fusion", result, more=[(38, number)])
+
+    def product(number, scope):
+        return instruction(number, scope, "custom-call", scope=scope, more=[(28, "__cublas$gemm")])
+
+    program = module(
+        *(fusion(2, "add"), fusion(3, "slice"), product(4, "mlp")),
+        *(fusion(5, "compare", shape("pred")), product(6, "head")),
+        called=[
+            computation(number, instruction(10 + number, f"{opcode}.1", opcode))
+            for number, opcode in ((2, "add"), (3, "slice"), (5, "compare"))
+        ],
+    )
+    profile = Profile()
+    profile.program("jit_step", 1, program)
+    kernels = ("add", 1), ("memcpy128", 2), ("Memset 0", 3), ("nvjet_a", 4), ("nvjet_b", 5)
+    for place, (kernel, duration) in enumerate(kernels):
+        profile.gpu().kernel(kernel, 10 * place, duration, hlo_op="command_buffer_1", **STEP)
+    result = report("ops", profile.save(tmp_path))
+    expected = {"add": 1, "memcpy128": 2, "Memset 0": 3, "mlp": 4, "head": 5}
+    assert column(result["ops"], "self_ps") == expected
+    assert "unattributed_kernels" not in result.codes
 
 
 def test_each_event_of_a_mixed_stream_is_classed_by_itself(tmp_path):

@@ -182,6 +182,21 @@ def test_launches_without_kernels_fail_the_check(tmp_path):
     assert report("summary", path)["advice"] == []
 
 
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_launch_that_is_recorded_into_a_graph_is_not_lost(tmp_path, lost):
+    profile = Profile()
+    for step in range(6):
+        start, number = 10_000 * (step + 1), 10 * (step + 1)
+        profile.step(step, start, 9999)
+        launch(profile, number, start + 10, None, 0, f"cuGraphCreate (CudaGraph:{number})")
+        launch(profile, number + 1, start + 20, None, 0)
+        launch(profile, number + 2, start + 30, None, 0, "cuGraphLaunch (CudaGraph:1)")
+        launch(profile, number + 2, None, start + 100, 8000)
+        launch(profile, number + 3, start + 40, None if lost and step == 3 else start + 8200, 900)
+    check = report("check", profile.save(tmp_path), status=int(lost))
+    assert not lost or "lost 1 kernel " in check.message("lost_kernels")
+
+
 def test_a_kernel_without_a_time_is_left_out(tmp_path):
     profile = training()
     launch(profile, 999, None, 0, 0, "unstamped")

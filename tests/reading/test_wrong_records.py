@@ -233,6 +233,15 @@ def test_xlas_overlong_kernels_are_cut_alike(tmp_path, place, duration):
         assert report(*command, path) == report(*command, sound)
 
 
+def test_a_copy_may_begin_ahead_of_what_was_launched_before_it(tmp_path):
+    profile = xla()
+    profile.host("check", 9000, 5, correlation_id=20, device_id=0)
+    profile.host("MemcpyOther", 9010, 4000, correlation_id=21, device_id=0)
+    profile.gpu().kernel("MemcpyOther", 9015, 3990, correlation_id=21)
+    profile.gpu().kernel("check", 9030, 30, correlation_id=20)
+    assert not report("check", profile.save(tmp_path)).findings
+
+
 def test_xlas_misplaced_and_negative_kernels_are_errors(tmp_path):
     path = xla(7, start=DAYS_40).save(tmp_path)
     assert "impossible_times" in report("check", path, status=1).codes

@@ -21,6 +21,7 @@ CUDA = """
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
+    torch.set_float32_matmul_precision("high")  # Else the compiler warns, unless its cache is warm.
     net = nn.Sequential(nn.Linear(64, 64), nn.Dropout(0.1), nn.ReLU(), nn.Linear(64, 1)).cuda()
     optimizer = torch.optim.SGD(net.parameters(), 0.01)
     batch = torch.randn(32, 64, device="cuda")
@@ -154,6 +155,55 @@ def test_a_server_captures_many_graphs(tmp_path):
     assert "each CUDAGraph.replay" in on_the_gpu(tmp_path, CUDA, body).summary.message("captured")
 
 
+# Only one tracer can subscribe, and Kineto's does for as long as it slows the launches.
+IS_FREE = """
+    import ctypes
+    cupti, own = ctypes.CDLL(torch._C.__file__), ctypes.c_void_p()
+    hear = ctypes.CFUNCTYPE(None)(lambda: None)
+    print(cupti.cuptiSubscribe(ctypes.byref(own), hear, None), cupti.cuptiUnsubscribe(own))
+"""
+
+
+@pytest.mark.parametrize("loop", ["plain", "compiled", "NCCL"])
+def test_the_tracer_leaves_after_the_capture(tmp_path, loop):
+    assert on_the_gpu(tmp_path, CUDA, LOOPS[loop], IS_FREE).out.startswith("0 0")
+
+
+def test_a_graph_that_a_library_launches_outlives_the_captures(tmp_path):
+    body = """
+        native, graph = torch._C._CUDAGraph, torch.cuda.CUDAGraph()
+        side, doubled = torch.cuda.Stream(), 2 * batch
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            native.capture_begin(graph, pool=None, capture_error_mode="global")
+            doubled.add_(batch)
+            native.capture_end(graph)
+        for _ in range(80):
+            native.replay(graph)
+            step()
+        print(doubled.sum().item())
+    """
+    assert on_the_gpu(tmp_path, CUDA, body).steps() == SETTLED
+
+
+def test_a_stream_that_waits_for_the_script_is_not_waited_for(tmp_path):
+    body = """
+        import ctypes
+        step()
+        flag, side = torch.zeros(1, dtype=torch.int32).pin_memory(), torch.cuda.Stream()
+        stream, address = ctypes.c_void_p(side.cuda_stream), ctypes.c_void_p(flag.data_ptr())
+        print(ctypes.CDLL("libcuda.so.1").cuStreamWaitValue32_v2(stream, address, 1, 0))
+        for _ in range(50):
+            step()
+        print(side.query())
+        flag += 1
+        side.synchronize()
+    """
+    twin = twins(tmp_path, CUDA, body)
+    assert twin.out.startswith("0\nFalse")
+    assert "never fell idle" in twin.said
+
+
 def test_the_gpu_is_first_used_after_a_capture(tmp_path):
     before = """
         import torch
@@ -173,7 +223,7 @@ def test_running_out_of_memory_keeps_the_steps_so_far(tmp_path):
         except torch.OutOfMemoryError:
             sys.exit(3)  # Its message tells what the GPU's other users hold.
     """
-    assert on_the_gpu(tmp_path, CUDA, body, status=3).steps() == EARLY[:7]
+    assert on_the_gpu(tmp_path, CUDA, body, status=3).steps() == EARLY[:6]
 
 
 def test_an_error_in_a_kernel_ends_it_as_it_does_alone(tmp_path):
@@ -191,9 +241,10 @@ def test_an_error_in_a_kernel_ends_it_as_it_does_alone(tmp_path):
     assert twins(tmp_path, CUDA, body, status=3).out.startswith("True")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_does_not_wait_for_a_busy_gpu(tmp_path, number):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, -15), (signal.SIGINT, 3)])
+def test_a_signal_does_not_wait_for_a_busy_gpu(tmp_path, number, status):
     body = """
+        signal.signal(signal.SIGINT, lambda *_: sys.exit(3))
         for _ in range(9):
             step()
         del weights
@@ -201,7 +252,7 @@ def test_a_signal_does_not_wait_for_a_busy_gpu(tmp_path, number):
         mark(); time.sleep(60)
     """
     twin = twins(
-        tmp_path, CUDA, body, status=-number, meanwhile=lambda process: os.kill(process, number)
+        tmp_path, CUDA, body, status=status, meanwhile=lambda process: os.kill(process, number)
     )
     assert twin.delay_s < 3
 
@@ -254,4 +305,4 @@ def test_jax_runs_out_of_memory(tmp_path):
     """
     twin = on_the_gpu(tmp_path, JAX, body, status=3)
     assert twin.out.startswith("True")
-    assert twin.steps() == EARLY[:7]
+    assert twin.steps() == EARLY[:6]

@@ -1,8 +1,9 @@
 """What `xplainer run` takes for a step is one turn of the script's loop."""
 
-from command import report
-from profiles import US
-from twins import TORCH
+import pytest
+from command import report, run
+from profiles import US, XSpace
+from twins import JAX, TORCH
 
 from scripts import profiled
 
@@ -47,3 +48,17 @@ def test_stop_waits_for_an_optimizer_that_accumulates(tmp_path):
 def test_stop_does_not_wait_for_ever_for_an_optimizer_that_never_steps(tmp_path):
     endless = "while True: net(torch.ones(8, 16)).sum().backward()"
     assert "backward" in profiled(tmp_path, TORCH, endless, options=["--stop"]).message("captured")
+
+
+@pytest.mark.parametrize("framework", [TORCH, JAX], ids=["torch", "jax"])
+def test_the_steps_before_the_capture_are_timed(tmp_path, framework):
+    profiled(tmp_path, framework, "import time\nfor _ in range(45): time.sleep(0.01); step()")
+    (saved,) = (path for path in (tmp_path / "logs").rglob("*.*") if path.is_file())
+    run("convert", saved, "-o", tmp_path / "copy.xplane.pb")
+    (step_ns,) = (
+        stat.int64_value
+        for plane in XSpace.FromString((tmp_path / "copy.xplane.pb").read_bytes()).planes
+        for stat in plane.stats
+        if plane.stat_metadata[stat.metadata_id].name == "untraced_step_ns"
+    )
+    assert 1000 * step_ns >= 10 * MS

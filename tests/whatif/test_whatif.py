@@ -191,6 +191,33 @@ def test_freeing_memory_waits_for_the_device(tmp_path, call):
     assert predicted(trace.save(tmp_path), "compute=0.5") == exactly(15_200)
 
 
+@pytest.mark.parametrize("staging_us", [10, 500])
+def test_a_copy_from_pageable_memory_holds_its_caller(tmp_path, staging_us):
+    """The call returns just before the copy ends, and the host then sets the pace."""
+    trace = kineto.Trace()
+    period = staging_us + 9000
+    for step in range(6):
+        start = period * step
+        call = trace.step(step, start, period).call("cudaMemcpyAsync", start, staging_us + 3990)
+        trace.work("Memcpy HtoD (Pageable -> Device)", start + staging_us, 4000, call)
+        trace.run("aten::mm", start + staging_us + 4010, start + staging_us + 4020, 1000)
+        trace.annotate("log", start + staging_us + 4020, 4980)
+    assert predicted(trace.save(tmp_path), "copy=0.5") == pytest.approx(period - 2000, abs=30)
+
+
+def test_ranks_that_meet_only_in_gloo_get_no_prediction(tmp_path):
+    for rank in range(2):
+        trace = kineto.Trace(rank)
+        for step in range(6):
+            start = 10_000 * step
+            trace.step(step, start, 10_000).run("aten::mm", start + 8, start + 20, 1000)
+            trace.annotate("gloo:all_reduce", start + 1100, 8800, tid=7)
+        trace.save(tmp_path, f"rank{rank}.json")
+    result = report("whatif", tmp_path, "--scale", "compute=0.5")
+    assert "Gloo" in result.message("unknown_peers")
+    assert result["prediction"][0]["predicted_ps"] is None
+
+
 def test_a_prefetch_on_another_stream_does_not_start_its_step(tmp_path):
     loop = Loop()
     for step in loop.steps():

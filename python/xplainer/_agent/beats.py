@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import collections
 import enum
 import statistics
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
 
 from .owner import on_main_thread
-
 
 #: So many steps tell a loop's pace, and it is taken from at most so many.
 FEWEST_TIMED_STEPS, MOST_TIMED_STEPS = 5, 20
@@ -43,7 +42,7 @@ class Beat:
         self.last_s = time.monotonic()
         self.period_s = 0.0
         #: The latest, since the last capture.
-        self.untraced_periods_s: collections.deque[float] = collections.deque([], MOST_TIMED_STEPS)
+        self.untraced_periods_s: deque[float] = deque(maxlen=MOST_TIMED_STEPS)
         self.seen = threading.local()  # Ids of threads that have ended are given out again.
         self.threads = 0
 

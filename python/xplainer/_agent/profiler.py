@@ -8,7 +8,6 @@ from types import FrameType
 
 from .growth import Growth
 
-
 #: The name under which a profile states the period of the steps that came just before it.
 UNTRACED_STEP = "untraced_step_ns"
 
