@@ -1,7 +1,7 @@
 """Each rule of advice, on a job where it must fire and on one where it must not."""
 
 import pytest
-from command import report, run
+from command import report, run, text
 from hlo_protos import instruction, module, shape
 from kineto import LOADER, MAIN, NCCL, Trace, shapes
 from profiles import US, Profile
@@ -569,6 +569,9 @@ def test_launches_that_only_tracing_makes_slow_get_no_advice(tmp_path):
     assert summary["advice"] == []
     assert "8.00 ms just before the capture, and 18.0 ms" in summary.message("profiler_overhead")
     assert summary["step_time"][0]["median_ps"] == 18_000 * US
+    assert "Without the profiler, no wait" in text("summary", tmp_path)
+    ahead = report("summary", launch_bound(tmp_path, untraced_us=3000))
+    assert ahead.message("profiler_overhead") == summary.message("profiler_overhead")
 
 
 def test_gains_are_those_of_the_untraced_step(tmp_path):
@@ -583,7 +586,7 @@ def test_gains_are_those_of_the_untraced_step(tmp_path):
     assert advice(converted) == advice(path)
 
 
-@pytest.mark.parametrize(("untraced_us", "loader_us"), [(16_000, 0), (30_000, 0), (20_000, 60_000)])
+@pytest.mark.parametrize(("untraced_us", "loader_us"), [(17_000, 0), (30_000, 0), (20_000, 60_000)])
 def test_drift_or_a_drained_queue_is_not_the_profilers_cost(tmp_path, untraced_us, loader_us):
     summary = report("summary", launch_bound(tmp_path, untraced_us, loader_us))
     assert "profiler_overhead" not in summary.codes

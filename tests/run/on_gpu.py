@@ -16,12 +16,17 @@ os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"
 os.environ["NCCL_SOCKET_IFNAME"] = os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 CUDA = """
+    import shutil
+
+    # The compiler warns and changes the environment only where its cache is cold.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath("compiled")
+    shutil.rmtree("compiled", ignore_errors=True)
+
     import torch
     from torch import nn
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    torch.set_float32_matmul_precision("high")  # Else the compiler warns, unless its cache is warm.
     net = nn.Sequential(nn.Linear(64, 64), nn.Dropout(0.1), nn.ReLU(), nn.Linear(64, 1)).cuda()
     optimizer = torch.optim.SGD(net.parameters(), 0.01)
     batch = torch.randn(32, 64, device="cuda")

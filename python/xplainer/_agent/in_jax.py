@@ -34,6 +34,11 @@ class JaxProfiler(Profiler):
         if getattr(jax.config, "jax_enable_pgle", False):
             raise Unsupported("jax_enable_pgle is on, and so JAX needs the profiler for itself")
 
+    def prepare(self, give_up: Callable[[], bool]) -> float:
+        if not give_up():
+            queue_behind_jax()  # It compiles, which is no backlog of the script's.
+        return super().prepare(give_up)
+
     def start(self) -> None:
         self.own_rank = int(jax.process_index()) if jax.process_count() > 1 else None
         # Below `start_trace`, whose other end also turns the profile into JSON.

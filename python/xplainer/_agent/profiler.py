@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import time
 from collections.abc import Callable
 from types import FrameType
 
@@ -30,9 +31,11 @@ class Profiler(abc.ABC):
         self.scratch = scratch  # A folder for files on their way.
         self.untraced_step_ns: int | None = None
 
-    def prepare(self, give_up: Callable[[], bool]) -> None:
-        """Lets earlier work end. Raises Unsupported if starting now could hold the job up."""
+    def prepare(self, give_up: Callable[[], bool]) -> float:
+        """Gives the seconds until earlier work ended. Raises Unsupported if it cannot start."""
+        began_s = time.monotonic()
         self.wait(give_up)
+        return time.monotonic() - began_s
 
     @abc.abstractmethod
     def start(self) -> None: ...

@@ -41,9 +41,8 @@ class Sessions:
         self.interruption = Interruption(lambda frame: hooks.attempt(self.interrupt, frame))
 
     def prepare(self, profiler: Profiler, beat: Beat) -> None:
-        began_s = time.monotonic()
-        profiler.prepare(self.patience(PATIENCE_S))
-        if step_s := beat.untraced_step_s(backlog_s=time.monotonic() - began_s):
+        backlog_s = profiler.prepare(self.patience(PATIENCE_S))
+        if step_s := beat.untraced_step_s(backlog_s):
             profiler.untraced_step_ns = round(step_s * 1e9)
 
     def begin(self, profiler: Profiler, beat: Beat) -> None:

@@ -115,12 +115,13 @@ class TorchProfiler(Profiler):
             options["trace_only"] = True
         return make(**options)
 
-    def prepare(self, give_up: Callable[[], bool]) -> None:
-        super().prepare(give_up)
+    def prepare(self, give_up: Callable[[], bool]) -> float:
+        backlog_s = super().prepare(give_up)
         if not cupti.is_attached and (self.graphs or not wait_for_all_streams(give_up)):
             raise Unsupported(
                 "a stream of its GPU never fell idle, and starting the profiler would wait for that"
             )
+        return backlog_s
 
     def start(self) -> None:
         # Below `torch.profiler.profile`, which imports the compiler, changes the environment, and

@@ -64,6 +64,12 @@ std::string DescribeStepTime(const Table& time) {
                      time.at(0, "counted").integer(), time.at(0, "steps").integer());
 }
 
+bool WasSlowedByTracing(const Report& report) {
+  return std::ranges::any_of(report.findings, [](const Finding& each) {
+    return HasCode(each, FindingCode::kProfilerOverhead);
+  });
+}
+
 void ShowBudget(const Report& report, std::size_t screenful, Page& page) {
   const Table& time = report.table("step_time");
   if (time.rows() == 0) return;
@@ -71,10 +77,7 @@ void ShowBudget(const Report& report, std::size_t screenful, Page& page) {
   if (report.table("budget").rows() == 0) return;
   ShowWithBars(report.table("budget"), {"name", "module", "kind", "cause", "per_step_ps", "share"},
                "share", screenful, page);
-  const auto overhead = [](const Finding& each) {
-    return HasCode(each, FindingCode::kProfilerOverhead);
-  };
-  if (std::ranges::any_of(report.findings, overhead)) {
+  if (WasSlowedByTracing(report)) {
     page.Paragraph("Much of that idle time is the profiler's own; see profiler_overhead below.",
                    Tone::kNotice);
   }
@@ -93,6 +96,12 @@ void ShowAdvice(const Report& report, Page& page) {
   if (advice.rows() == 0) {
     const Table& ops = report.table("ops");
     if (ops.rows() == 0 || std::ranges::any_of(report.findings, VoidsResult)) return;
+    if (WasSlowedByTracing(report)) {
+      page.Paragraph(
+          "Without the profiler, no wait or waste that xplainer knows takes much of the time. "
+          "Gains must come from the largest rows of work above.");
+      return;
+    }
     if (IsOftenIdle(report.table("budget"))) {
       page.Paragraph(
           "The devices are often idle, but no one change is sure to help. Read the findings, and "
