@@ -28,14 +28,19 @@ Predictor::Predictor(const simulation::Simulator& simulator, const simulation::G
   replayed_ps_ = traced_ps;
   if (tracing_cost_ps > 0) {
     MatchUntracedStep(traced_ps - tracing_cost_ps);
-    tracing_cost_ps_ = std::min(traced_ps - *replayed_ps_, topics.SlowedByTracingPs());
-  } else if (facts.Has(kPyTorch | kCuda)) {
-    // Where the devices set the pace, a slowed host does not show, but would cap every gain.
-    const double quicker_ps = PeriodPs({}, kUsualPyTorchFactor);
-    if (traced_ps - quicker_ps >= kLeastCommonShare * traced_ps) return;
-    host_factor_ = kUsualPyTorchFactor;
-    replayed_ps_ = quicker_ps;
+    tracing_cost_ps_ = std::min(traced_ps - replayed_ps_, topics.SlowedByTracingPs());
   }
+  if (facts.Has(kPyTorch | kCuda)) UncapGains();
+}
+
+// Where the devices set the pace, the step does not show how much the host was slowed, yet that
+// would cap every gain.
+void Predictor::UncapGains() {
+  const double factor = kUsualPyTorchFactor * host_factor_;
+  const double quicker_ps = PeriodPs({}, factor);
+  if (replayed_ps_ - quicker_ps >= kLeastCommonShare * replayed_ps_) return;
+  host_factor_ = factor;
+  replayed_ps_ = quicker_ps;
 }
 
 void Predictor::MatchUntracedStep(double untraced_ps) {
@@ -57,8 +62,8 @@ double Predictor::PeriodPs(simulation::Change change, double host_factor) const 
 }
 
 std::optional<double> Predictor::SavingPs(simulation::Change change) const {
-  if (!replayed_ps_) return std::nullopt;
-  return std::max(*replayed_ps_ - PeriodPs(std::move(change), host_factor_), 0.0);
+  if (replayed_ps_ == 0) return std::nullopt;
+  return std::max(replayed_ps_ - PeriodPs(std::move(change), host_factor_), 0.0);
 }
 
 }  // namespace xplainer::advice

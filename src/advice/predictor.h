@@ -25,13 +25,14 @@ class Predictor {
   // With what the profiler slows taking so much of its traced time.
   double PeriodPs(simulation::Change change, double host_factor) const;
   void MatchUntracedStep(double untraced_ps);
+  void UncapGains();
 
   const simulation::Simulator& simulator_;
   const JobTopics& topics_;
   bool guessed_;
   double tracing_cost_ps_;
   double host_factor_ = 1;
-  std::optional<double> replayed_ps_;  // With that factor, and only if the replay holds.
+  double replayed_ps_ = 0;  // With that factor, or 0 if the replay does not hold.
 };
 
 }  // namespace xplainer::advice

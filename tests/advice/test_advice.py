@@ -134,8 +134,8 @@ def tpu_steps(folder, ops, hlo=None):
     for start in range(0, 8000, 1000):
         profile.tpu().add("XLA Modules", "jit_step(1)", start, 1000)
         at = start
-        for text, duration, stats in ops:
-            profile.tpu().op(text, at, duration, **stats)
+        for hlo, duration, stats in ops:
+            profile.tpu().op(hlo, at, duration, **stats)
             at += duration
         profile.tpu().op("fusion", at, start + 1000 - at)
     return profile.save(folder)

@@ -158,7 +158,8 @@ def check(tmp_path, subtests):
 def real_jobs():
     """The files of each, which are its ranks if there are several."""
     found = {}
-    for top in (*(CORPUS / name for name in ("field", "kineto", "xplane")), ROOT / "samples"):
+    own = ROOT / "samples", ROOT / "tests" / "captures" / "h100"
+    for top in (*(CORPUS / name for name in ("field", "kineto", "xplane")), *own):
         for path in sorted(top.rglob("*")):
             if path.name.endswith((".json.gz", ".pb", ".pb.gz")):
                 job = path.parent if path.name.startswith("rank") else path

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 from .owner import on_main_thread
 
 #: So many steps tell a loop's pace, and it is taken from at most so many.
-FEWEST_TIMED_STEPS, MOST_TIMED_STEPS = 5, 20
+FEWEST_TIMED_STEPS, MOST_TIMED_STEPS = 5, 32
 
 
 class Kind(enum.IntEnum):
@@ -48,10 +48,13 @@ class Beat:
 
     def untraced_step_s(self, backlog_s: float) -> float | None:
         """`backlog_s` is how far the devices were behind the host after the last of them."""
-        periods_s = self.untraced_periods_s
+        periods_s = list(self.untraced_periods_s)[1:]  # The first may have a capture's end in it.
         if len(periods_s) < FEWEST_TIMED_STEPS or self.threads > 1:
             return None
-        return statistics.median(periods_s) + backlog_s / len(periods_s)
+        # A stall raises the mean. A full queue of launches raises the median, as if there were no
+        # backlog.
+        host_s = min(statistics.fmean(periods_s), statistics.median(periods_s))
+        return host_s + backlog_s / len(periods_s)
 
     def note_thread(self) -> None:
         if not vars(self.seen):

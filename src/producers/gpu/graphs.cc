@@ -179,8 +179,11 @@ std::uint32_t GraphSchedule::Next(std::uint32_t after, std::string_view kernel) 
   if (const auto equal = borrowers_.find(steps_[owner].structure); equal != borrowers_.end())
     places = equal->second;
   places.insert(std::ranges::upper_bound(places, owner), owner);
+  // Where it could be a loop's first or the one after the loop, most turns are not the last.
+  if (const auto next = std::ranges::find_first_of(successors, places); next != successors.end())
+    return *next;
   const std::uint32_t nearest = Nearest(after, places);
-  if (successors.empty() || std::ranges::count(successors, nearest) > 0) return nearest;
+  if (successors.empty()) return nearest;
   // A fusion that is due, and that no other kernel could be for, must have borrowed this one.
   const Step& due = steps_[successors.back()];
   const bool borrowed = owner < successors.back() && !due.library && !due.has_own_kernel &&
