@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "advice/topics.h"
-#include "simulation/simulator.h"
+#include "simulation/untraced.h"
 
 namespace xplainer::advice {
 
@@ -22,17 +22,10 @@ class Predictor {
   double tracing_cost_ps() const { return tracing_cost_ps_; }
 
  private:
-  // With what the profiler slows taking so much of its traced time.
-  double PeriodPs(simulation::Change change, double host_factor) const;
-  void MatchUntracedStep(double untraced_ps);
-  void UncapGains();
-
   const simulation::Simulator& simulator_;
-  const JobTopics& topics_;
   bool guessed_;
   double tracing_cost_ps_;
-  double host_factor_ = 1;
-  double replayed_ps_ = 0;  // With that factor, or 0 if the replay does not hold.
+  std::optional<simulation::Untraced> job_;  // Only if the replay holds.
 };
 
 }  // namespace xplainer::advice

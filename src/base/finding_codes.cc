@@ -414,8 +414,9 @@ constexpr auto kFindingTypes = [] {
        "Which steps were captured, and what was taken for a step. `--skip` and `--steps` choose "
        "others."},
       {kProfilerOverhead, "profiler_overhead", "run",
-       "Steps took much longer in the capture than just before it, since tracing slows the host. "
-       "The tables show the traced steps, and the advice is for the job without a profiler.",
+       "Steps took much longer in the capture than just before it, as when tracing slows the host. "
+       "The tables show the traced steps, and on an accelerator the advice and predictions are for "
+       "the job without a profiler.",
        "idle"},
       {kProfilesItself, "profiles_itself", "run",
        "The script starts its own profiler, so give xplainer that profiler's folder."},

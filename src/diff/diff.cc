@@ -178,7 +178,10 @@ class Differ {
     }
     // This casts doubt on the times alone, so the totals' gates do not hear of it.
     stats::Evidence timed = evidence;
-    for (std::size_t row = 0; row < judged.size(); ++row) WeighUncounted(*judged[row], row, timed);
+    for (std::size_t row = 0; row < judged.size(); ++row) {
+      WeighUncounted(*judged[row], row, timed);
+      WeighTracing(*judged[row], row, timed);
+    }
     const stats::Decision decision = stats::Gate(question_.policy, timed);
     if (question_.policy.gate || question_.allowances.empty()) ReportRunCounts(runs_, findings_);
 
@@ -226,6 +229,36 @@ class Differ {
     if (judgement.verdict == stats::Verdict::kUnchanged ||
         !stats::Exceeds(-hidden->change, judgement.threshold))
       judgement.verdict = stats::Verdict::kCannotTell;
+  }
+
+  // Tracing slows a side with more launches more, and hides a change in the devices' work.
+  void WeighTracing(const Pairing& pairing, std::size_t row, stats::Evidence& evidence) {
+    constexpr FindingCode kCode = FindingCode::kProfilerOverhead;
+    BySide<double> traced_ps = {};
+    BySide<double> untraced_ps = {};
+    for (const std::size_t side : {kBase, kCandidate}) {
+      const auto& runs = pairing.sides[side];
+      untraced_ps[side] = traced_ps[side] = MeanPeriodPs(runs);
+      for (const Measured& run : runs)
+        untraced_ps[side] -= run.timing->tracing_cost_ps / static_cast<double>(runs.size());
+    }
+    stats::Judgement& judgement = evidence.rows[row];
+    const auto change = [](const BySide<double>& ps) { return ps[kCandidate] / ps[kBase] - 1; };
+    const auto beyond = [&](const BySide<double>& ps) {
+      return std::pair(stats::Exceeds(change(ps), judgement.threshold),
+                       stats::Exceeds(-change(ps), judgement.threshold));
+    };
+    if (untraced_ps == traced_ps) return;
+    const bool agree = beyond(untraced_ps) == beyond(traced_ps);
+    findings_.Warn(kCode,
+                   fmt::format("without the profiler, the step goes from about {} to {} ({}){}",
+                               FormatSeconds(untraced_ps[kBase] / 1e12),
+                               FormatSeconds(untraced_ps[kCandidate] / 1e12),
+                               FormatChange(change(untraced_ps)),
+                               agree ? "" : "; `xplainer bench run` times both sides untraced"));
+    if (agree) return;
+    evidence.missing.emplace_back(NameOf(kCode));
+    judgement.verdict = stats::Verdict::kCannotTell;
   }
 
   stats::Estimate EstimateOf(const Pairing& pairing, std::size_t side) {

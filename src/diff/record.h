@@ -84,6 +84,7 @@ struct Timing {
   // The steps or calls that those are of, counted on each device.
   std::size_t device_periods = 0;
   std::vector<UncountedOutlier> uncounted_outliers;
+  double tracing_cost_ps = 0;  // As in merge::JobSteps.
 };
 
 // All calls of the ops of one name.

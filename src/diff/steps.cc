@@ -106,6 +106,7 @@ RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
     for (steps::Part& part : parts) part.row = unit_of_row[part.row];
     timing.parts.emplace_back(parts.begin(), parts.end());
   }
+  timing.tracing_cost_ps = job.tracing_cost_ps;
   timing.uncounted_outliers = UncountedOutliersOf(job);
   timing.units.resize(record.units.size());
   std::iota(timing.units.begin(), timing.units.end(), 0);

@@ -222,11 +222,15 @@ HostArrivals FirstArrivals(const Activity& activity, const steps::HostSteps& hos
 
 HostResult MeasureHost(const Activity& activity, const steps::HostSteps& steps,
                        const HostPlace& place, const HostQuestion& question) {
-  HostResult result{.place = place,
-                    .devices = std::ssize(steps.devices),
-                    .numbered = steps.numbered,
-                    .inferred = steps.source == activity::MarkerSource::kInferred,
-                    .untraced_step_ps = activity.untraced_step_ps};
+  HostResult result{
+      .place = place,
+      .devices = std::ssize(steps.devices),
+      .numbered = steps.numbered,
+      .inferred = steps.source == activity::MarkerSource::kInferred,
+      .untraced = {activity.untraced_step_ps,
+                   std::ranges::any_of(steps.devices, [](const steps::DeviceSteps& each) {
+                     return !each.device->on_host;
+                   })}};
   ReportSource(activity, steps, result.findings);
   if (steps.steps.empty()) return result;
   ListSteps(steps, question.time, result);

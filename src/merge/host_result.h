@@ -52,6 +52,12 @@ struct RankWork {
   steps::Parts by_row;
 };
 
+// Those just before the capture.
+struct UntracedSteps {
+  std::int64_t period_ps = 0;  // 0 if the profile does not state it.
+  bool on_accelerator = false;
+};
+
 // All that the merge needs of one host. It holds no view of the host's model or its file, and its
 // size follows steps and rows, not events.
 struct HostResult {
@@ -60,7 +66,7 @@ struct HostResult {
   // As in steps::HostSteps.
   bool numbered = false;
   bool inferred = false;
-  std::int64_t untraced_step_ps = 0;  // As in Activity.
+  UntracedSteps untraced;
   BigVector<HostStep> steps;
   StringPool kinds;
   std::vector<Recompile> recompiles;

@@ -150,7 +150,7 @@ std::int64_t JobMerge::Add(HostResult host) {
   if (host.steps.empty()) return 0;
   ++hosts_;
   job_.inferred = job_.inferred || host.inferred;
-  untraced_step_ps_ = std::max(untraced_step_ps_, host.untraced_step_ps);
+  untraced_ = std::ranges::max(untraced_, host.untraced, {}, &UntracedSteps::period_ps);
   wall_clocks_ = wall_clocks_ && host.place.wall_clock;
   if (host.place.hosts > 1) NotePeriod(host);
   const std::int64_t shift = host.numbered ? 0 : Align(host);
@@ -265,8 +265,7 @@ JobSteps JobMerge::Finish(const std::function<void(const BudgetRow&, double)>& b
     FindStraggler(budget_ps, places);
   }
   JoinTopics();
-  if (untraced_step_ps_ > 0)
-    job_.tracing_cost_ps = TracingCostPs(job_, untraced_step_ps_, findings_);
+  if (untraced_.period_ps > 0) job_.tracing_cost_ps = TracingCostPs(job_, untraced_, findings_);
   ReportUnusualSteps(job_, findings_);
   return std::move(job_);
 }

@@ -56,7 +56,7 @@ class JobMerge {
   Meetings meetings_;
   RankComparison ranks_;
   std::int64_t hosts_ = 0;
-  std::int64_t untraced_step_ps_ = 0;  // The slowest host's.
+  UntracedSteps untraced_;  // The slowest host's.
   bool wall_clocks_ = true;
   // Of each host that has enough steps to tell.
   std::vector<double> median_periods_ps_;

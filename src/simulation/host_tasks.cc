@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/names.h"
 #include "simulation/wait_evidence.h"
 
 namespace xplainer::simulation {
@@ -146,7 +147,11 @@ void HostTasks::InferWaits() {
     for (const Stream& stream : device.streams) {
       for (const Slice& slice : stream.slices) {
         const bool last = &slice == &stream.slices.back() || (&slice)[1].step != slice.step;
-        if (last && stream.main) ends_ps.push_back(slice.range.end_ps);
+        // A loop in a program fetches its condition in each turn, and nothing marks the wait.
+        const activity::Site& site = part_.activity.sites[slice.site];
+        const bool fetches = site.kind == activity::Kind::kCopy &&
+                             kernels::WayOfCopy(site.kernel) == kernels::CopyWay::kToHost;
+        if ((last || fetches) && stream.main) ends_ps.push_back(slice.range.end_ps);
       }
     }
   }

@@ -570,8 +570,6 @@ def test_launches_that_only_tracing_makes_slow_get_no_advice(tmp_path):
     assert "8.00 ms just before the capture, and 18.0 ms" in summary.message("profiler_overhead")
     assert summary["step_time"][0]["median_ps"] == 18_000 * US
     assert "Without the profiler, no wait" in text("summary", tmp_path)
-    ahead = report("summary", launch_bound(tmp_path, untraced_us=3000))
-    assert ahead.message("profiler_overhead") == summary.message("profiler_overhead")
 
 
 def test_gains_are_those_of_the_untraced_step(tmp_path):
@@ -589,8 +587,30 @@ def test_gains_are_those_of_the_untraced_step(tmp_path):
 @pytest.mark.parametrize(("untraced_us", "loader_us"), [(17_000, 0), (30_000, 0), (20_000, 60_000)])
 def test_drift_or_a_drained_queue_is_not_the_profilers_cost(tmp_path, untraced_us, loader_us):
     summary = report("summary", launch_bound(tmp_path, untraced_us, loader_us))
-    assert "profiler_overhead" not in summary.codes
+    assert ("profiler_overhead" in summary.codes) == (loader_us > 0)
+    assert not loader_us or "unless the job changed" in summary.message("profiler_overhead")
     assert summary["advice"] == advice(launch_bound(tmp_path, None, loader_us))
+
+
+def test_whatif_predicts_the_untraced_step(tmp_path):
+    path = launch_bound(tmp_path, untraced_us=24_000, loader_us=12_000)
+    result = report("whatif", path, "--scale", "input=0.5")
+    (row,) = result["prediction"]
+    times_us = [row[f"{name}_ps"] / US for name in ("base", "replayed", "untraced", "predicted")]
+    assert times_us == pytest.approx([30_000, 30_000, 24_000, 18_000], rel=0.01)
+    assert row["change"] == pytest.approx(-0.25, abs=0.01)
+    savings = {lever["name"]: lever["saving_ps"] / US for lever in result["levers"]}
+    assert savings["DataLoader"] == pytest.approx(12_000, rel=0.01)
+    assert report("whatif", launch_bound(tmp_path))["prediction"][0]["untraced_ps"] is None
+
+
+@pytest.mark.parametrize(
+    ("base_us", "candidate_us", "status"), [(9000, 9000, 0), (9000, 12_000, 3), (None, None, 0)]
+)
+def test_a_gate_does_not_go_by_what_tracing_hides(tmp_path, base_us, candidate_us, status):
+    sides = launch_bound(tmp_path / "a", base_us), launch_bound(tmp_path / "b", candidate_us)
+    result = report("diff", *sides, "--fail-above", "5%", status=status)
+    assert status == 0 or "9.00 ms to 12.0 ms (+33.3%)" in result.message("profiler_overhead")
 
 
 def test_a_traced_host_does_not_cap_the_gain_of_faster_kernels(tmp_path):

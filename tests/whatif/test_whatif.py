@@ -205,6 +205,34 @@ def test_a_copy_from_pageable_memory_holds_its_caller(tmp_path, staging_us):
     assert predicted(trace.save(tmp_path), "copy=0.5") == pytest.approx(period - 2000, abs=30)
 
 
+def test_a_loop_that_fetches_its_condition_waits_for_the_device(tmp_path):
+    """XLA marks no wait there. Each turn launches 1,000 us of work, and then the fetch."""
+    profile, ids = Profile(), itertools.count(1)
+    op = {"hlo_module": "jit_generate", "program_id": 1}
+    for step in range(6):
+        profile.step(step, 4400 * step, 4400)
+        profile.host("GpuExecutable::ExecuteThunks", 4400 * step, 4400)
+        for turn in range(4400 * step, 4400 * (step + 1), 1100):
+            for name, launch, start, us in (("dot", 10, 30, 1000), ("MemcpyD2H", 20, 1032, 3)):
+                profile.host(name, turn + launch, 5, correlation_id=(number := next(ids)))
+                profile.gpu().kernel(
+                    name, turn + start, us, correlation_id=number, hlo_op=name, **op
+                )
+    assert predicted(profile.save(tmp_path), "compute=0.5") == pytest.approx(2400, rel=0.02)
+
+
+def test_a_function_goes_by_its_bare_name_too(tmp_path):
+    trace = kineto.Trace()
+    for step in range(6):
+        start = 10_000 * step
+        trace.step(step, start, 10_000).frame("train.py(7): load_batch", start, 6000)
+        trace.run("aten::mm", start + 6008, start + 6020, 3900)
+        trace.call("cudaDeviceSynchronize", start + 6030, 3960)
+    path = trace.save(tmp_path)
+    assert predicted(path, "load_batch=0") == predicted(path, "train.py(7): load_batch=0")
+    assert predicted(path, "load_batch=0") == pytest.approx(4000, abs=10)
+
+
 def test_ranks_that_meet_only_in_gloo_get_no_prediction(tmp_path):
     for rank in range(2):
         trace = kineto.Trace(rank)

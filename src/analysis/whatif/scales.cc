@@ -45,6 +45,14 @@ std::vector<activity::HostState> StatesOf(const activity::Activity& activity) {
   return states;
 }
 
+// A frame is named by its file and then its function, which is enough by itself.
+bool NamesFunction(std::string_view name, const activity::HostState& state) {
+  const std::string_view frame = state.function;
+  if (steps::NameOf(state) != frame) return false;
+  return frame == name ||
+         (state.cause == activity::Cause::kHost && frame.substr(frame.rfind(' ') + 1) == name);
+}
+
 std::vector<std::string> NamesIn(const activity::Activity& activity) {
   std::set<std::string_view> names = {"compute", "communication", "copy"};
   for (const activity::Site& site : activity.sites) {
@@ -104,8 +112,7 @@ Scales::Matches Scales::Of(const activity::Activity& activity,
                            const activity::HostState& state) const {
   Matches matches;
   for (const Scale& scale : scales_) {
-    bool annotated = state.annotation == scale.name ||
-                     (state.function == scale.name && steps::NameOf(state) == scale.name);
+    bool annotated = state.annotation == scale.name || NamesFunction(scale.name, state);
     for (std::uint32_t outer = state.outer; outer != 0; outer = activity.host.states[outer].outer)
       annotated = annotated || activity.host.states[outer].annotation == scale.name;
     const Sense sense = scale.senses == UINT8_MAX ? SenseOfAnnotations(activity) : kAnnotation;

@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
+#include "advice/topics.h"
 #include "analysis/job_graph.h"
 #include "analysis/job_steps.h"
 #include "analysis/steps.h"
 #include "analysis/whatif/scales.h"
 #include "base/parallel.h"
 #include "base/units.h"
+#include "simulation/untraced.h"
 #include "stats/estimate.h"
 #include "steps/idle_causes.h"
 #include "table/columns.h"
@@ -42,6 +45,10 @@ struct Lever {
   auto operator<=>(const Lever&) const = default;
 };
 
+Lever LeverOf(const activity::HostState& state) {
+  return {std::string(steps::NameOf(state)), "host", CauseName(state.cause)};
+}
+
 // What one label stands for.
 struct Work {
   std::uint32_t lever = 0;
@@ -58,7 +65,11 @@ class Predictor {
 
   void Add(const activity::Activity& activity) {
     scales_.Survey(activity);
-    const steps::HostSteps host = steps_.Add(activity);
+    // Only the budget tells where a measured cost of tracing lies.
+    const bool timed = activity.untraced_step_ps > 0;
+    const steps::HostSteps host =
+        steps_.Add(activity, timed ? RowsBy(Grouping::kScope, activity) : nullptr);
+    if (timed) NoteSlowed(activity);
     HashMap<std::uint32_t, Label> by_site;
     const auto of_site = [&](std::uint32_t number) {
       const auto [entry, added] = by_site.try_emplace(number, 0);
@@ -70,8 +81,7 @@ class Predictor {
                  op.name, scales_.Of(activity, site));
     };
     const auto of_state = [&](const activity::HostState& state) {
-      return LabelOf({std::string(steps::NameOf(state)), "host", CauseName(state.cause)}, "",
-                     scales_.Of(activity, state));
+      return LabelOf(LeverOf(state), "", scales_.Of(activity, state));
     };
     graph_.Add(activity, host, {of_site, of_state});
   }
@@ -83,7 +93,11 @@ class Predictor {
     if (!capture_.LacksStepData()) scales_.Check();
     if (!simulator.empty() && !periods_ps.empty()) {
       const double base_ps = stats::Mean(periods_ps);
-      const double replayed_ps = simulator.PeriodPs({});
+      std::vector<bool> slowed;
+      slowed.reserve(works_.size());
+      for (const Work& work : works_) slowed.push_back(slowed_.contains(levers_[work.lever]));
+      simulation::Untraced untraced(simulator, std::move(slowed));
+      const double replayed_ps = untraced.traced_ps();
       if (graph_.guesses().meet_on_host) {
         Decline(base_ps, replayed_ps, FindingCode::kUnknownPeers,
                 "the ranks wait for each other in Gloo's collectives, which are not among the "
@@ -95,11 +109,16 @@ class Predictor {
       } else if (simulation::ReplayHolds(replayed_ps, base_ps)) {
         simulation::Change change{{}, question_.no_stragglers, question_.overlap};
         for (const Work& work : works_) change.factors.push_back(scales_.FactorOf(work.matches));
+        if (job.tracing_cost_ps > 0) {
+          untraced.TakeOff(job.tracing_cost_ps);
+          untraced.AssumeUsualHost();
+        }
+        change = untraced.With(std::move(change));
         const std::int64_t step = TypicalStep(job);
         const std::vector<simulation::Link> path = simulator.CriticalPath(change, step);
-        AddLevers(simulator, replayed_ps);
+        AddLevers(simulator, untraced);
         AddPath(path, step);
-        AddPrediction(base_ps, replayed_ps, simulator.PeriodPs(change), path);
+        AddPrediction(base_ps, untraced, simulator.PeriodPs(change), path);
         ReportGuesses();
       } else {
         ReportMiss(base_ps, replayed_ps);
@@ -110,6 +129,14 @@ class Predictor {
   }
 
  private:
+  void NoteSlowed(const activity::Activity& activity) {
+    const advice::HostTopics host = advice::FindTopics(activity);
+    for (std::size_t i = 0; i < host.of_state.size(); ++i) {
+      if (host.topics[host.of_state[i]].IsSlowedByTracing())
+        slowed_.insert(LeverOf(activity.host.states[i]));
+    }
+  }
+
   Label LabelOf(const Lever& lever, std::string_view op, Scales::Matches matches) {
     const auto [known, is_new] =
         lever_numbers_.try_emplace(lever, static_cast<std::uint32_t>(levers_.size()));
@@ -130,10 +157,12 @@ class Predictor {
   }
 
   // Each costs a simulation, so only the largest that match are tried.
-  void AddLevers(const simulation::Simulator& simulator, double replayed_ps) {
+  void AddLevers(const simulation::Simulator& simulator, const simulation::Untraced& job) {
+    const double replayed_ps = job.period_ps();
     const std::vector<double> label_ps = simulator.TimesPs(works_.size());
     std::vector<double> lever_ps(levers_.size());
-    for (std::size_t i = 0; i < works_.size(); ++i) lever_ps[works_[i].lever] += label_ps[i];
+    for (Label i = 0; i < works_.size(); ++i)
+      lever_ps[works_[i].lever] += label_ps[i] * job.FactorOf(i);
     std::vector<std::uint32_t> tried;
     for (std::uint32_t i = 1; i < levers_.size(); ++i) {
       if (lever_ps[i] >= kSmallestLeverShare * replayed_ps &&
@@ -146,7 +175,8 @@ class Predictor {
     ParallelFor(tried.size(), [&](std::size_t i) {
       simulation::Change change;
       for (const Work& work : works_) change.factors.push_back(work.lever == tried[i] ? 0 : 1);
-      saving_ps[tried[i]] = std::round(std::max(replayed_ps - simulator.PeriodPs(change), 0.0));
+      saving_ps[tried[i]] =
+          std::round(std::max(replayed_ps - simulator.PeriodPs(job.With(change)), 0.0));
     });
     std::ranges::stable_sort(tried, std::greater(), [&](std::uint32_t i) { return saving_ps[i]; });
     for (const std::uint32_t i : tried) {
@@ -188,7 +218,7 @@ class Predictor {
     }
   }
 
-  void AddPrediction(double base_ps, double replayed_ps, double predicted_ps,
+  void AddPrediction(double base_ps, const simulation::Untraced& job, double predicted_ps,
                      const std::vector<simulation::Link>& path) {
     static constexpr std::array<std::string_view, 3> kBounds = {"host", "device", "loader"};
     std::array<double, 3> bound_ps{};
@@ -204,11 +234,12 @@ class Predictor {
       return static_cast<std::size_t>(std::ranges::max_element(ps) - ps.begin());
     };
     const bool changed = !scales_.empty() || question_.no_stragglers || question_.overlap;
-    prediction_.AddRow({RoundedPs(base_ps), RoundedPs(replayed_ps),
-                        changed ? RoundedPs(predicted_ps) : std::nullopt,
-                        changed ? predicted_ps / replayed_ps - 1 : NAN,
-                        kBounds.at(largest(bound_ps)),
-                        TextOrNull(levers_[largest(lever_ps)].name)});
+    prediction_.AddRow(
+        {RoundedPs(base_ps), RoundedPs(job.traced_ps()),
+         changed ? RoundedPs(predicted_ps) : std::nullopt,
+         changed ? predicted_ps / job.period_ps() - 1 : NAN, kBounds.at(largest(bound_ps)),
+         TextOrNull(levers_[largest(lever_ps)].name),
+         job.period_ps() < job.traced_ps() ? RoundedPs(job.period_ps()) : std::nullopt});
   }
 
   void ReportGuesses() {
@@ -234,7 +265,7 @@ class Predictor {
 
   void Decline(double base_ps, double replayed_ps, FindingCode code, std::string reason) {
     prediction_.AddRow(
-        {RoundedPs(base_ps), RoundedPs(replayed_ps), Cell(), Cell(), Cell(), Cell()});
+        {RoundedPs(base_ps), RoundedPs(replayed_ps), Cell(), Cell(), Cell(), Cell(), Cell()});
     capture_.findings().Warn(code, std::move(reason));
   }
 
@@ -259,6 +290,7 @@ class Predictor {
   std::vector<Work> works_ = std::vector<Work>(1);
   std::map<Lever, std::uint32_t> lever_numbers_;
   std::map<Work, Label> labels_;
+  std::set<Lever> slowed_;  // By tracing.
 
   Table levers_table_{"levers",
                       {Text("name"), Text("kind"), Ps("per_step_ps"), Ps("saving_ps"),
@@ -266,9 +298,10 @@ class Predictor {
   Table path_table_{"critical_path",
                     {Integer("step"), Text("host"), Text("lane"), Text("name"), Text("kind"),
                      Text("op"), Ps("start_ps"), Ps("duration_ps"), Detail(Ps("recorded_at_ps"))}};
-  Table prediction_{"prediction",
-                    {Ps("base_ps"), Ps("replayed_ps"), Ps("predicted_ps"),
-                     Real("change", Unit::kChange), Text("bound_by"), Text("limit")}};
+  Table prediction_{
+      "prediction",
+      {Ps("base_ps"), Ps("replayed_ps"), Ps("predicted_ps"), Real("change", Unit::kChange),
+       Text("bound_by"), Text("limit"), Ps("untraced_ps")}};
 };
 
 }  // namespace

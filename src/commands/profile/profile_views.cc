@@ -78,8 +78,9 @@ void ShowBudget(const Report& report, std::size_t screenful, Page& page) {
   ShowWithBars(report.table("budget"), {"name", "module", "kind", "cause", "per_step_ps", "share"},
                "share", screenful, page);
   if (WasSlowedByTracing(report)) {
-    page.Paragraph("Much of that idle time is the profiler's own; see profiler_overhead below.",
-                   Tone::kNotice);
+    page.Paragraph(
+        "These steps are slower than those before the capture; see profiler_overhead below.",
+        Tone::kNotice);
   }
 }
 
@@ -96,7 +97,7 @@ void ShowAdvice(const Report& report, Page& page) {
   if (advice.rows() == 0) {
     const Table& ops = report.table("ops");
     if (ops.rows() == 0 || std::ranges::any_of(report.findings, VoidsResult)) return;
-    if (WasSlowedByTracing(report)) {
+    if (WasSlowedByTracing(report) && IsOftenIdle(report.table("budget"))) {
       page.Paragraph(
           "Without the profiler, no wait or waste that xplainer knows takes much of the time. "
           "Gains must come from the largest rows of work above.");
@@ -222,11 +223,14 @@ void ShowWhatIf(const Report& report, Page& page) {
   const auto ps = [&](std::string_view column) {
     return FormatPs(prediction.at(0, column).integer());
   };
-  const std::string measured = fmt::format("The mean step takes {}, and {} when it is simulated.",
-                                           ps("base_ps"), ps("replayed_ps"));
+  std::string measured = fmt::format("The mean step takes {}, and {} when it is simulated.",
+                                     ps("base_ps"), ps("replayed_ps"));
   if (prediction.at(0, "bound_by").null())
     return page.Paragraph(
         measured + " Nothing can be predicted from that, and the findings say why.", Tone::kStrong);
+  if (!prediction.at(0, "untraced_ps").null())
+    measured +=
+        fmt::format(" All that follows is for its {} without the profiler.", ps("untraced_ps"));
   const std::string limit =
       fmt::format("the {} sets its pace, most of all {}", prediction.at(0, "bound_by").text(),
                   prediction.at(0, "limit").text());
