@@ -350,7 +350,10 @@ def test_a_wider_mlp(jax_run):
         "differences"
     ]
     by_op = report("diff", *sides, "--by", "op")
-    assert first_compute_row(by_op)["scope"] == "mlp"
+    # The update of its weights has no scope, and grows about as much as any one of its ops.
+    scopes = [row["scope"] for row in by_op["causes"] if row["kind"] == "compute"]
+    assert "mlp" in scopes[:2]
+    assert next(filter(None, scopes)) == "mlp"
     assert_adds_up(report("diff", *sides, "--calls", "train_step"))
 
 
