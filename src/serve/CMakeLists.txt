@@ -1,4 +1,4 @@
-xplainer_layer(serve EXECUTABLE_ONLY COMPACT USES xplainer_commands ${CMAKE_DL_LIBS})
+xplainer_layer(serve EXECUTABLE_ONLY USES xplainer_commands ${CMAKE_DL_LIBS})
 xplainer_use_rapidjson(xplainer_serve)
 
 # The page. Its packages are installed in the build tree, so the sources stay untouched.
