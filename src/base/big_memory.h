@@ -15,8 +15,25 @@ inline constexpr std::size_t kSmallestBigBytes = std::size_t{1} << 18;
 void* AllocateBig(std::size_t bytes);
 void* GrowBig(void* data, std::size_t bytes, std::size_t new_bytes);
 void FreeBig(void* data, std::size_t bytes);
-// One touch of a spilled block maps megabytes, so a walk that leaps must call this as it goes.
 void TrimSpilledPages();
+
+// For a walk through one block that leaps, or does so little that it would outrun the thread which
+// trims spilled pages. One touch maps megabytes of them.
+class QuickWalk {
+ public:
+  explicit QuickWalk(const void* start) : trimmed_at_(static_cast<const char*>(start)) {}
+
+  void Reach(const void* place) {
+    constexpr std::ptrdiff_t kStrideBytes = 1 << 20;
+    if (static_cast<const char*>(place) - trimmed_at_ < kStrideBytes) [[likely]]
+      return;
+    trimmed_at_ = static_cast<const char*>(place);
+    TrimSpilledPages();
+  }
+
+ private:
+  const char* trimmed_at_;
+};
 
 template <class T>
 struct BigAllocator {

@@ -50,7 +50,13 @@ std::size_t DropRepeats(const Trace& trace, TraceLine& line, bool of_instants) {
   std::vector<Span*> alike;
   bool any = false;
   Span* const end = line.spans.end();
-  for (Span* at = line.spans.begin(); (at = std::adjacent_find(at, end, coincide)) != end;) {
+  QuickWalk walk(line.spans.begin());
+  for (Span* at = line.spans.begin(); end - at > 1;) {
+    walk.Reach(at);
+    if (!coincide(at[0], at[1])) {
+      ++at;
+      continue;
+    }
     alike.clear();
     for (const Span* first = at; at != end && coincide(*first, *at); ++at) {
       if (of_instants || at->duration_ns > 0 || at->serial != 0) alike.push_back(at);

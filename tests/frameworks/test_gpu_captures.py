@@ -46,10 +46,25 @@ def test_jaxs_loader_comes_first(name):
     assert first["predicted_saving_ps"] == pytest.approx(10 * MS, rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["torch-bf16", "torch-checkpoint"])
-def test_a_busy_gpu_that_tracing_starves_is_not_told_to_launch_less(name):
-    assert "profiler_overhead" in report("summary", capture(name)).codes
-    assert "dispatch_bound" not in advice(name)
+def test_a_busy_gpu_that_tracing_starves_is_not_told_to_launch_less():
+    assert "dispatch_bound" not in advice("torch-checkpoint")
+    result = report("whatif", capture("torch-checkpoint"))
+    assert "profiler_overhead" in result.codes
+    assert result["prediction"][0]["untraced_ps"] == pytest.approx(7.7 * MS, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("pair", "change"),
+    [
+        ("pageable-copy", "copy=0.5"),
+        ("copy-on-a-stream", "copy=0.25"),
+        ("hidden-loader", "load=0.25"),
+    ],
+)
+def test_a_prediction_holds_in_a_second_run(pair, change):
+    (before,) = report("whatif", capture(f"pairs/{pair}-before"), "--scale", change)["prediction"]
+    (after,) = report("steps", capture(f"pairs/{pair}-after"))["step_time"]
+    assert before["predicted_ps"] == pytest.approx(after["mean_ps"], rel=0.05)
 
 
 def test_autocast_gains_about_what_it_is_said_to():

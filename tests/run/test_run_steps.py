@@ -6,6 +6,7 @@ from profiles import US, XSpace
 from twins import JAX, TORCH
 
 from scripts import profiled
+from xplainer._agent.beats import Beat, Kind
 
 MS = 1000 * US
 
@@ -48,6 +49,22 @@ def test_stop_waits_for_an_optimizer_that_accumulates(tmp_path):
 def test_stop_does_not_wait_for_ever_for_an_optimizer_that_never_steps(tmp_path):
     endless = "while True: net(torch.ones(8, 16)).sum().backward()"
     assert "backward" in profiled(tmp_path, TORCH, endless, options=["--stop"]).message("captured")
+
+
+@pytest.mark.parametrize(
+    ("periods_s", "backlog_s"),
+    [
+        ([0.04] * 20, 0),
+        ([0.01] * 20, 0.6),
+        ([0.01] * 8 + [0.04] * 12, 0.24),
+        ([0.04] * 19 + [5], 0),
+    ],
+    ids=["in step", "the host runs ahead", "its queue fills", "a checkpoint"],
+)
+def test_the_untraced_step_is_the_devices_too(periods_s, backlog_s):
+    beat = Beat(Kind.OPTIMIZER, "step", 1)
+    beat.untraced_periods_s.extend([1.0, *periods_s])
+    assert beat.untraced_step_s(backlog_s) == pytest.approx(0.04)
 
 
 @pytest.mark.parametrize("framework", [TORCH, JAX], ids=["torch", "jax"])

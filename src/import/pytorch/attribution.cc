@@ -370,29 +370,28 @@ class Attributor {
   void FollowStatedOps() {
     // Where ids mean something else, the first launches show it.
     constexpr std::size_t kEnoughToTell = 256;
-    // Launches further apart lie on other pages.
-    constexpr std::size_t kLeap = 1024;
     std::size_t tried = 0;
-    std::size_t trimmed_at = 0;
+    QuickWalk leaps(result_.launches.begin());
     HashMap<std::uintptr_t, std::uint32_t> executions;
     std::vector<std::pair<Launch*, const Span*>> moves;
     for (const auto& [place, line] : displaced_) {
       Launch& launch = result_.launches[place];
       if (const Span* op = StatedOpOf(*launch.call, *line)) moves.emplace_back(&launch, op);
-      if (place - trimmed_at > kLeap) {
-        TrimSpilledPages();
-        trimmed_at = place;
-      }
+      leaps.Reach(&launch);
       ++tried;
       if (tried == kEnoughToTell && launches_in_place_ + 2 * moves.size() <= tried) return;
     }
     if (moves.empty() || launches_in_place_ + 2 * moves.size() <= displaced_.size()) return;
     for (const auto& [launch, op] : moves) executions[reinterpret_cast<std::uintptr_t>(op)] = 0;
+    QuickWalk all(result_.launches.begin());
     for (const Launch& launch : result_.launches) {
+      all.Reach(&launch);
       auto own = executions.find(reinterpret_cast<std::uintptr_t>(launch.op));
       if (own != executions.end()) own.value() = launch.execution;
     }
+    leaps = QuickWalk(result_.launches.begin());
     for (const auto& [launch, op] : moves) {
+      leaps.Reach(launch);
       std::uint32_t& execution = executions[reinterpret_cast<std::uintptr_t>(op)];
       if (execution == 0) execution = ++result_.executions;
       launch->op = op;
