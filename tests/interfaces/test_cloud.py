@@ -108,7 +108,8 @@ def test_a_remote_log_folder_reads_as_a_local_one_and_only_its_run_is_fetched(bu
 
 @pytest.mark.parametrize("kind", ["json", "json.gz", "xplane.pb"])
 def test_a_remote_job_in_several_folders_reads_as_a_local_one(bucket, tmp_path, kind):
-    for name, rank, at in (("a", 0, HOUR), ("b", 1, HOUR), ("c", 0, 0), ("d", 1, 0)):
+    # The older run comes first. Until a gzip file is fetched, only its date tells its time.
+    for name, rank, at in (("c", 0, 0), ("d", 1, 0), ("a", 0, HOUR), ("b", 1, HOUR)):
         path = tmp_path / "logs" / name / f"{rank}.{kind}"
         if kind == "xplane.pb":
             write_host(path, str(rank), at=at, padding=300_000)

@@ -82,8 +82,11 @@ def figure(within, label):
 
 def cells(table, heading):
     """The cells of a table's column."""
-    expect(table.locator("th").first).to_be_visible()
-    number = table.locator("th").all_inner_texts().index(heading) + 1
+    headings = []
+    while not headings:  # A table that is drawn anew is gone for a moment.
+        expect(table.locator("th").first).to_be_visible()
+        headings = table.locator("th").all_inner_texts()
+    number = headings.index(heading) + 1
     return table.locator(f"td:nth-child({number})")
 
 
