@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import ROOT, WORK, XPLAINER, at_most
+from benchmarks.timing import WORK, XPLAINER, at_most
 
 RUNS = WORK / "whatif"
 JAX, TORCH, JAX_RANKS = "jax_loop.py", "torch_loop.py", "jax_two_hosts.py"
@@ -85,7 +85,7 @@ def folder_of(runs: Path, script: str, shape: str) -> Path:
 
 
 def capture(runs: Path, script: str, shapes: list[str]) -> None:
-    command: list[str | Path] = [sys.executable, ROOT / "workloads" / script]
+    command: list[str | Path] = [sys.executable, "-m", f"workloads.{Path(script).stem}"]
     new = [shape for shape in dict.fromkeys(shapes) if not folder_of(runs, script, shape).exists()]
     if script == JAX_RANKS:
         for shape in new:

@@ -1,4 +1,6 @@
-"""Profiles one PyTorch loop on a GPU in several shapes: torch_gpu.py OUT NAME:KEY=VALUE,... ...
+"""Profiles one PyTorch loop on a GPU in several shapes.
+
+usage: python -m workloads.torch_gpu OUT NAME:KEY=VALUE,... ...
 
 Each goes to OUT/NAME, with its mean step when no profiler runs in untraced.json. The keys are those
 of Shape. The host's work is a sleep.
@@ -15,6 +17,8 @@ from typing import Any
 import torch
 from torch import nn
 from torch.profiler import profile, record_function, schedule
+
+from workloads.torch_loop import Batches, Model
 
 WARM_UP_STEPS = 8
 
@@ -35,37 +39,12 @@ class Shape:
     stacks: int = 0
 
 
-class Model(nn.Module):
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.products = {"attention": 2, "mlp": shape.mlp}
-        self.linear = nn.Linear(shape.width, shape.width, bias=False)
-        nn.init.orthogonal_(self.linear.weight)  # Products of zeros would run faster.
-
-    def forward(self, x: Any) -> Any:
-        for scope, products in self.products.items():
-            with record_function(scope):
-                for _ in range(products):
-                    x = self.linear(x).tanh()
-        return x
-
-
-@dataclass
-class Batches:
-    shape: Shape
-
-    def __len__(self) -> int:
-        return 4 * (WARM_UP_STEPS + self.shape.steps)
-
-    def __getitem__(self, index: int) -> int:
-        time.sleep(self.shape.load / 1000)
-        return index
-
-
 def update_of(shape: Shape) -> Callable[[], Any]:
     """A function that trains on one batch, and gives its loss."""
     with torch.device("cuda"):
-        model = Model(shape).bfloat16()
+        model = Model(shape.mlp, shape.width)
+        nn.init.orthogonal_(model.linear.weight)  # Products of zeros would run faster.
+        model.bfloat16()
         x = torch.randn(shape.rows, shape.width).bfloat16()
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
 
@@ -97,7 +76,8 @@ def loop(shape: Shape) -> Iterator[None]:
     received = torch.empty_like(sent, device="cuda")
     main = torch.cuda.current_stream()
     copying = torch.cuda.Stream() if shape.pinned == 2 else main
-    for _ in torch.utils.data.DataLoader(Batches(shape), None, num_workers=shape.workers):
+    batches = Batches(4 * (WARM_UP_STEPS + shape.steps), shape.load)
+    for _ in torch.utils.data.DataLoader(batches, None, num_workers=shape.workers):
         if shape.host:
             with record_function("preprocess"):
                 time.sleep(shape.host / 1000)

@@ -33,10 +33,10 @@ class Shape:
 
 
 class Model(nn.Module):
-    def __init__(self, mlp: int) -> None:
+    def __init__(self, mlp: int, width: int = WIDTH) -> None:
         super().__init__()
         self.products = {"attention": 2, "mlp": mlp}
-        self.linear = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.linear = nn.Linear(width, width, bias=False)
 
     def forward(self, x: Any) -> Any:
         for scope, products in self.products.items():
@@ -48,13 +48,14 @@ class Model(nn.Module):
 
 @dataclass
 class Batches:
-    shape: Shape
+    count: int
+    load_ms: int
 
     def __len__(self) -> int:
-        return 2 * (WARM_UP_STEPS + self.shape.steps)
+        return self.count
 
     def __getitem__(self, index: int) -> int:
-        time.sleep(self.shape.load / 1000)
+        time.sleep(self.load_ms / 1000)
         return index
 
 
@@ -65,7 +66,8 @@ def train(rank: int, shape: Shape, out: Path, store: str) -> None:
         distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=shape.ranks)
         model = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    loader = torch.utils.data.DataLoader(Batches(shape), batch_size=None, num_workers=shape.workers)
+    data = Batches(2 * (WARM_UP_STEPS + shape.steps), shape.load)
+    loader = torch.utils.data.DataLoader(data, batch_size=None, num_workers=shape.workers)
     batches = iter(loader)
     x = torch.randn(WIDTH, WIDTH)
     with profile(
