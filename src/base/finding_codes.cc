@@ -415,8 +415,8 @@ constexpr auto kFindingTypes = [] {
        "others."},
       {kProfilerOverhead, "profiler_overhead", "run",
        "Steps took much longer in the capture than just before it, as when tracing slows the host. "
-       "The tables show the traced steps, and on an accelerator the advice and predictions are for "
-       "the job without a profiler.",
+       "The tables show the traced steps. Where an accelerator's launches explain the difference, "
+       "the advice and predictions are for the job without a profiler.",
        "idle"},
       {kProfilesItself, "profiles_itself", "run",
        "The script starts its own profiler, so give xplainer that profiler's folder."},

@@ -15,6 +15,8 @@ std::string Lower(std::string_view text);
 std::vector<std::string_view> Split(std::string_view text, char separator);
 // Splits at runs of white space.
 std::vector<std::string_view> Words(std::string_view text);
+// What follows the last space, or all of `text`.
+inline std::string_view LastWord(std::string_view text) { return text.substr(text.rfind(' ') + 1); }
 
 inline bool Contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;

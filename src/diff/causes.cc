@@ -32,22 +32,30 @@ stats::Estimate OfSparseSteps(const RowSide& row, std::size_t steps) {
   return {sum / count, (squares - sum * sum / count) / (count - 1) / count, count - 1, 1};
 }
 
-// The quartiles of a row's time in a step or a run.
-using Quartiles = std::pair<double, double>;
+// What most of a row's times lie between.
+using Bulk = std::pair<double, double>;
+
+// The quartiles, or the extremes of so few values that their quartiles could part by chance.
+Bulk BulkOf(std::vector<double> values) {
+  constexpr std::size_t kFewestForQuartiles = 8;
+  std::ranges::sort(values);
+  const double left_out = values.size() < kFewestForQuartiles ? 0 : 0.25;
+  return {stats::Quantile(values, left_out), stats::Quantile(values, 1 - left_out)};
+}
 
 // A row's time is often zero, so this tests the difference, not the ratio. A few wild steps can
 // hide any difference from that test, so a row also stands out if most of its times are far apart.
 std::vector<std::optional<bool>> StandOut(const std::vector<Row>& rows,
                                           const BySide<std::vector<Measured>>& sides) {
   constexpr std::size_t kStepsForEachSample = 32;
-  constexpr std::size_t kFewestForQuartiles = 8;
+  constexpr std::size_t kFewestForBulk = 4;
   constexpr double kFarApart = 3;
   std::vector<double> p_values(rows.size());
   std::vector<std::uint8_t> tested(rows.size());
   std::vector<std::uint8_t> far_apart(rows.size());
   ParallelFor(rows.size(), [&](std::size_t i) {
     BySide<stats::Estimate> estimates;
-    BySide<Quartiles> quartiles = {Quartiles(0, INFINITY), Quartiles(0, INFINITY)};
+    BySide<Bulk> bulks = {Bulk(0, INFINITY), Bulk(0, INFINITY)};
     for (const std::size_t side : {kBase, kCandidate}) {
       const RowSide& row = rows[i].sides[side];
       const bool several = sides[side].size() > 1;
@@ -60,17 +68,16 @@ std::vector<std::optional<bool>> StandOut(const std::vector<Row>& rows,
       for (const auto& [place, ps] : row.samples) values[place] = ps;
       estimates[side] = several ? stats::OfRuns(values) : stats::OfSteps(values);
       const double other_ps = rows[i].sides[1 - side].mean_ps;
-      if (count < kFewestForQuartiles ||
+      if (count < kFewestForBulk ||
           std::max(row.mean_ps, other_ps) < kFarApart * std::min(row.mean_ps, other_ps))
         continue;
-      std::ranges::sort(values);
-      quartiles[side] = {stats::Quantile(values, 0.25), stats::Quantile(values, 0.75)};
+      bulks[side] = BulkOf(std::move(values));
     }
     const auto difference = stats::Welch(estimates[kBase], estimates[kCandidate]);
     tested[i] = difference ? 1 : 0;
     p_values[i] = difference ? difference->p_two_sided() : 1;
-    far_apart[i] = quartiles[kBase].first > kFarApart * quartiles[kCandidate].second ||
-                   quartiles[kCandidate].first > kFarApart * quartiles[kBase].second;
+    far_apart[i] = bulks[kBase].first > kFarApart * bulks[kCandidate].second ||
+                   bulks[kCandidate].first > kFarApart * bulks[kBase].second;
   });
   const std::vector<bool> significant = stats::Holm(p_values);
   std::vector<std::optional<bool>> marks(rows.size());

@@ -157,6 +157,8 @@ bool IsCopy(std::string_view kernel) {
   return kCopies.Match(Wildcards::Name(start));
 }
 
+bool IsMemset(std::string_view kernel) { return kernel.starts_with("Memset"); }
+
 CopyWay WayOfCopy(std::string_view copy) {
   if (MatchesAny(copy, "*DtoH*|*D2H*|*DeviceToHost*")) return CopyWay::kToHost;
   return MatchesAny(copy, "*HtoD*|*H2D*|*HostToDevice*") && !Contains(copy, "Pinned")

@@ -29,6 +29,7 @@ inline constexpr std::string_view kUnknownCollective = "collective";
 std::string_view CollectiveKindIn(std::string_view name);
 
 bool IsCopy(std::string_view kernel);
+bool IsMemset(std::string_view kernel);
 
 enum class CopyWay : std::uint8_t { kOther, kToHost, kFromUnpinnedMemory };
 // Of a copy's name. Memory on the host counts as unpinned unless the name says otherwise.

@@ -43,9 +43,8 @@ LabelTest TestOfQuery(std::string_view query) {
       return [name](const Label& label, const Meaning&) {
         // Tables name a Python frame without the profiler's mark.
         // A wait goes by its function alone.
-        const bool frame =
-            label.name.starts_with('$') &&
-            (label.name.substr(1) == name || label.name.substr(label.name.rfind(' ') + 1) == name);
+        const bool frame = label.name.starts_with('$') &&
+                           (label.name.substr(1) == name || LastWord(label.name) == name);
         return frame || label.name == name || label.plane->event_types[label.type].name == name;
       };
     }

@@ -225,6 +225,17 @@ def test_lone_steps_have_no_interval(diff):
     assert (result["causes"][0]["name"], result["causes"][0]["stands_out"]) == ("mlp", None)
 
 
+@pytest.mark.parametrize(
+    ("scales", "stands_out"),
+    [([20, 20, 20, 200], True), ([20, 20, 20, 20, 20, 20, 400], True), ([1, 20, 20, 200], False)],
+)
+def test_a_wild_step_among_few_hides_no_row_that_is_far_apart(diff, scales, stands_out):
+    # The last step has no period, and is not counted.
+    [row] = [r for r in diff(MODEL, MODEL, scales=[*scales, 1])["causes"] if r["name"] == "mlp"]
+    assert row["stands_out"] is stands_out
+    assert ("slower per call" in (row["what_changed"] or "")) is stands_out
+
+
 def test_a_scopes_call_is_split_among_its_own_ops(tmp_path):
     profile = Profile()
     for call in range(4):
@@ -339,7 +350,8 @@ def first_compute_row(result):
 
 
 def test_a_wider_mlp(jax_run):
-    sides = (jax_run(), jax_run("--mlp", 8192, "--steps", 6, "--python-tracer", 1))
+    # At a power of two, the weights' update misses the cache so often that it is a second cause.
+    sides = (jax_run(), jax_run("--mlp", 8000, "--steps", 6, "--python-tracer", 1))
     result = report("diff", *sides)
     assert_adds_up(result)
     row = first_compute_row(result)
@@ -350,10 +362,7 @@ def test_a_wider_mlp(jax_run):
         "differences"
     ]
     by_op = report("diff", *sides, "--by", "op")
-    # The update of its weights has no scope, and grows about as much as any one of its ops.
-    scopes = [row["scope"] for row in by_op["causes"] if row["kind"] == "compute"]
-    assert "mlp" in scopes[:2]
-    assert next(filter(None, scopes)) == "mlp"
+    assert first_compute_row(by_op)["scope"] == "mlp"
     assert_adds_up(report("diff", *sides, "--calls", "train_step"))
 
 

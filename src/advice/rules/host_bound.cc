@@ -11,7 +11,7 @@ bool SavesCheckpoint(std::string_view name) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"checkpoint", "ckpt", "save", "save_checkpoint",
                                        "_save_checkpoint", "save_ckpt", "save_model"});
-  return std::ranges::count(kNames, Lower(name.substr(name.rfind(' ') + 1))) > 0;
+  return std::ranges::count(kNames, Lower(LastWord(name))) > 0;
 }
 
 std::optional<Evidence> CheckHostBound(const Topic& topic, const Job&) {

@@ -49,8 +49,7 @@ std::vector<activity::HostState> StatesOf(const activity::Activity& activity) {
 bool NamesFunction(std::string_view name, const activity::HostState& state) {
   const std::string_view frame = state.function;
   if (steps::NameOf(state) != frame) return false;
-  return frame == name ||
-         (state.cause == activity::Cause::kHost && frame.substr(frame.rfind(' ') + 1) == name);
+  return frame == name || (state.cause == activity::Cause::kHost && LastWord(frame) == name);
 }
 
 std::vector<std::string> NamesIn(const activity::Activity& activity) {

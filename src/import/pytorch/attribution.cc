@@ -147,7 +147,7 @@ class Attributor {
   static constexpr std::size_t kLongestScope = 4096;
 
   static std::string_view NameOfNode(std::string_view name) {
-    return name.starts_with("autograd::engine") ? name.substr(name.rfind(' ') + 1) : name;
+    return name.starts_with("autograd::engine") ? LastWord(name) : name;
   }
 
   std::uint32_t Number(std::string_view text) {

@@ -108,7 +108,7 @@ std::optional<std::int64_t> CollectiveDescriber::PeerOf(const CollectiveFacts& f
                                                         std::string_view span_name) const {
   std::optional<std::size_t> own_place;
   std::optional<std::size_t> peer_place;
-  const std::string_view pair = span_name.substr(span_name.rfind(' ') + 1);
+  const std::string_view pair = LastWord(span_name);
   if (const std::size_t arrow = std::min(pair.find("->"), pair.find("<-")); arrow != pair.npos) {
     own_place = ParseNumber<std::size_t>(pair.substr(0, arrow));
     peer_place = ParseNumber<std::size_t>(pair.substr(arrow + 2));

@@ -50,7 +50,7 @@ Site SiteOfKernel(const xla::OpStats& own, Kind kind, xla::OpCatalog& catalog) {
                                 ? stats.hlo_op
                                 : InstructionNamedLike(site.kernel, catalog.Guess(stats.program));
     const bool says_what_it_is =
-        stats.hlo_op.empty() || site.kind != Kind::kCompute || site.kernel.starts_with("Memset");
+        stats.hlo_op.empty() || site.kind != Kind::kCompute || kernels::IsMemset(site.kernel);
     if (name.empty()) name = says_what_it_is ? site.kernel : kUnattributed;
     site.op = catalog.InProgram(name, stats);
   } else {

@@ -39,7 +39,7 @@ constexpr std::array kFrameRules = {
 // A frame is "$file.py:line function", or "$module function" for a built-in one, whose file is "<".
 void ClassifyFrame(std::string_view name, SpanType& type) {
   type = {.role = Role::kLibraryFrame, .is_frame = true, .name = name.substr(1)};
-  const std::string_view function = name.substr(name.rfind(' ') + 1);
+  const std::string_view function = LastWord(name);
   const std::size_t suffix = name.find(".py:");
   const std::string_view file = suffix == std::string_view::npos ? "<" : name.substr(1, suffix - 1);
   const auto* rule = std::ranges::find_if(kFrameRules, [&](const FrameRule& each) {

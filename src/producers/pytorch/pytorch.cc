@@ -36,7 +36,7 @@ void ClassifyKnownFrame(SpanType& type) {
   const std::string_view name = type.name;
   if (name == "<built-in function collect>")
     type = {.role = Role::kUserFrame, .stated = true, .name = kGarbageCollection};
-  const std::string_view function = name.substr(name.rfind(' ') + 1);
+  const std::string_view function = LastWord(name);
   for (const KnownFrame& known : kKnownFrames) {
     if (!MatchesAny(function, known.functions) || !Contains(name, known.file)) continue;
     if (known.makes) {

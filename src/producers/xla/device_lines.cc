@@ -38,8 +38,7 @@ Marker StepMarkerOf(const profile::Plane& plane, const profile::Event& event,
                     const profile::PickedStats& stats) {
   const std::string_view name = plane.event_types[event.type].name;
   const auto number = stats.Integer(stat::kStepNum, plane);
-  return {event.range(), "Steps",
-          number ? number : ParseNumber<std::int64_t>(name.substr(name.rfind(' ') + 1)),
+  return {event.range(), "Steps", number ? number : ParseNumber<std::int64_t>(LastWord(name)),
           MarkerSource::kDeviceLine};
 }
 
