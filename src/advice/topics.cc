@@ -207,6 +207,15 @@ HostTopics FindTopics(const activity::Activity& activity) {
   return host;
 }
 
+std::vector<bool> StatesSlowedByTracing(const activity::Activity& activity) {
+  JobTopics topics;
+  std::vector<bool> slowed;
+  slowed.reserve(activity.host.states.size());
+  for (const std::uint32_t topic : TopicsOfStates(activity, topics))
+    slowed.push_back(topics.all()[topic].IsSlowedByTracing());
+  return slowed;
+}
+
 std::vector<std::uint32_t> JobTopics::Add(const std::vector<Topic>& topics) {
   std::vector<std::uint32_t> numbers;
   numbers.reserve(topics.size());

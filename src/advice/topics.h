@@ -61,6 +61,8 @@ struct HostTopics {
 
 // `activity` must have its timeline.
 HostTopics FindTopics(const activity::Activity& activity);
+// For each of the host's states, what its topic's IsSlowedByTracing gives.
+std::vector<bool> StatesSlowedByTracing(const activity::Activity& activity);
 
 // For a capture without steps. Adds the time that each topic takes of the device's window.
 void MeasureWindow(const activity::Activity& activity, const activity::Device& device,

@@ -130,10 +130,9 @@ class Predictor {
 
  private:
   void NoteSlowed(const activity::Activity& activity) {
-    const advice::HostTopics host = advice::FindTopics(activity);
-    for (std::size_t i = 0; i < host.of_state.size(); ++i) {
-      if (host.topics[host.of_state[i]].IsSlowedByTracing())
-        slowed_.insert(LeverOf(activity.host.states[i]));
+    const std::vector<bool> slowed = advice::StatesSlowedByTracing(activity);
+    for (std::size_t i = 0; i < slowed.size(); ++i) {
+      if (slowed[i]) slowed_.insert(LeverOf(activity.host.states[i]));
     }
   }
 
