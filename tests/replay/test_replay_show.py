@@ -94,7 +94,7 @@ def test_a_bad_checksum_names_the_record_and_the_offset(log, at):
     [
         (b"", "empty"),
         (b"x^ is not zlib, but starts like it", "not a replay log"),
-        (gzip.compress(b"neither is this, compressed"), "not a replay log"),
+        (gzip.compress(b"neither is this, compressed", mtime=0), "not a replay log"),
         (framed(b"\n\x0b\n\t\n\x01a\x12\x04\x1a\x02\x08\x01"), "first record is no ReplayOp"),
         (framed(b"\x5a\x00") + framed(b"\xff"), "record 1 at offset 18 is not a ReplayOp"),
     ],
