@@ -37,13 +37,16 @@ struct HostState {
   bool awaits_device = false;
   // It takes input from a queue that another thread or process fills.
   bool from_queue = false;
-  // It is a long pause inside an operator that launches work.
+  // It is a long pause inside an operator; and that operator launches work.
+  bool in_operator = false;
   bool launches = false;
   // A state that has the annotation around `annotation`, or 0.
   std::uint32_t outer = 0;
   // How often its annotation began, and over what time. One that is brief leaves no stretch.
   std::uint32_t entries = 0;
   TimeRange entered = kNoTime;
+  // The time of its function's calls, with all that they call.
+  Sum inclusive_ps = 0;
 };
 
 struct Stretch {

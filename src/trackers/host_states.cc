@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "trackers/stretches.h"
 
 namespace xplainer::trackers {
@@ -102,6 +103,7 @@ HostState HostStates::NewState(std::uint32_t place, Role role, std::string_view 
       return {.cause = role == Role::kOp ? Cause::kHost : cause,
               .function = label,
               .awaits_device = role != Role::kOp,
+              .in_operator = role == Role::kOp,
               .outer = annotated};
     case Role::kAllocatorCall:
     case Role::kModuleLoading:
@@ -251,10 +253,13 @@ bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType
   }
   open.in_runtime = thread.pool;
   const bool in_input = CauseOf(open.state) == Cause::kInput;
+  const std::string_view caller = timeline_.states[open.place].function;
   open.state = open.place = StateOf(in_input ? open.state : open.place, role, type.name, type);
   if (role == Role::kAnnotation || role == Role::kOptimizerStep) {
     ++timeline_.states[open.place].entries;
     timeline_.states[open.place].entered.Include(span.range);
+  } else if (role != Role::kProgramStep && LastWord(caller) != LastWord(type.name)) {
+    timeline_.states[open.place].inclusive_ps += span.range.duration_ps();
   }
   return true;
 }

@@ -233,6 +233,57 @@ def test_a_function_goes_by_its_bare_name_too(tmp_path):
     assert predicted(path, "load_batch=0") == pytest.approx(4000, abs=10)
 
 
+@pytest.mark.parametrize("callee", ["function", "annotation"])
+@pytest.mark.parametrize("callee_us", [3000, 5800])
+def test_a_bare_name_is_refused_where_its_callees_would_keep_their_time(
+    tmp_path, callee, callee_us
+):
+    trace = kineto.Trace()
+    for step in range(6):
+        start = 10_000 * step
+        trace.step(step, start, 10_000).frame("train.py(7): prepare", start, 6000)
+        if callee == "function":
+            trace.frame("train.py(2): resize", start + 10, callee_us)
+        else:
+            trace.annotate("resize", start + 10, callee_us)
+        trace.run("aten::mm", start + 6008, start + 6020, 3900)
+        trace.call("cudaDeviceSynchronize", start + 6030, 3960)
+    path = trace.save(tmp_path)
+    assert "'train.py(7): prepare' for its own" in refusal("whatif", path, "--scale", "prepare=0")
+    own_us = 6000 - callee_us
+    assert predicted(path, "train.py(7): prepare=0") == pytest.approx(10_000 - own_us, abs=20)
+
+
+@pytest.mark.parametrize("on_gpu", [True, False])
+def test_a_functions_operators_are_its_own_unless_they_are_the_devices_work(tmp_path, on_gpu):
+    trace = kineto.Trace()
+    for step in range(6):
+        start = 10_000 * step
+        trace.step(step, start, 10_000).frame("train.py(7): prepare", start, 6000)
+        trace.op("aten::mul", start + 200, 5800)
+        if on_gpu:
+            trace.run("aten::mm", start + 6008, start + 6020, 3900)
+            trace.call("cudaDeviceSynchronize", start + 6030, 3960)
+        else:
+            trace.op("aten::mm", start + 6008, 3900)
+    path = trace.save(tmp_path)
+    if on_gpu:
+        assert predicted(path, "prepare=0") == pytest.approx(4000, abs=20)
+    else:
+        assert "rows of their own" in refusal("whatif", path, "--scale", "prepare=0")
+
+
+def test_a_function_does_not_hide_the_annotation_of_its_name(tmp_path):
+    trace = kineto.Trace()
+    for step in range(6):
+        start = 10_000 * step
+        trace.step(step, start, 10_000).frame("train.py(7): prepare", start, 6000)
+        trace.annotate("prepare", start + 500, 5000)
+        trace.run("aten::mm", start + 6008, start + 6020, 3900)
+        trace.call("cudaDeviceSynchronize", start + 6030, 3960)
+    assert predicted(trace.save(tmp_path), "prepare=0") == pytest.approx(5000, abs=10)
+
+
 def test_ranks_that_meet_only_in_gloo_get_no_prediction(tmp_path):
     for rank in range(2):
         trace = kineto.Trace(rank)

@@ -45,11 +45,10 @@ std::vector<activity::HostState> StatesOf(const activity::Activity& activity) {
   return states;
 }
 
-// A frame is named by its file and then its function, which is enough by itself.
-bool NamesFunction(std::string_view name, const activity::HostState& state) {
-  const std::string_view frame = state.function;
-  if (steps::NameOf(state) != frame) return false;
-  return frame == name || (state.cause == activity::Cause::kHost && LastWord(frame) == name);
+// A frame is named by its file and then its function.
+bool IsBareName(std::string_view name, const activity::HostState& state) {
+  return state.cause == activity::Cause::kHost && state.annotation.empty() &&
+         state.function != name && LastWord(state.function) == name;
 }
 
 std::vector<std::string> NamesIn(const activity::Activity& activity) {
@@ -111,7 +110,9 @@ Scales::Matches Scales::Of(const activity::Activity& activity,
                            const activity::HostState& state) const {
   Matches matches;
   for (const Scale& scale : scales_) {
-    bool annotated = state.annotation == scale.name || NamesFunction(scale.name, state);
+    bool annotated = state.annotation == scale.name ||
+                     (state.function == scale.name && steps::NameOf(state) == scale.name) ||
+                     (scale.is_function && IsBareName(scale.name, state));
     for (std::uint32_t outer = state.outer; outer != 0; outer = activity.host.states[outer].outer)
       annotated = annotated || activity.host.states[outer].annotation == scale.name;
     const Sense sense = scale.senses == UINT8_MAX ? SenseOfAnnotations(activity) : kAnnotation;
@@ -121,8 +122,34 @@ Scales::Matches Scales::Of(const activity::Activity& activity,
   return matches;
 }
 
+// A function's row has only its own code, so it stands for the function only if that is nearly all.
+void Scales::SurveyFunction(const activity::Activity& activity, Scale& scale) {
+  constexpr int kLeastOwnTenths = 9;
+  std::string_view row;
+  Sum inclusive_ps = 0;
+  for (const activity::HostState& state : activity.host.states) {
+    if (state.inclusive_ps == 0 || !IsBareName(scale.name, state)) continue;
+    row = state.function;
+    inclusive_ps += state.inclusive_ps;
+  }
+  scale.is_function = false;
+  if (row.empty()) return;
+  // An operator's time is the host's own, unless the host's thread is the device.
+  const bool runs_inline = std::ranges::any_of(activity.devices, &activity::Device::runs_inline);
+  Sum own_ps = 0;
+  for (const auto& [range, number] : activity.host.stretches) {
+    const activity::HostState& state = activity.host.states[number];
+    if (IsBareName(scale.name, state) && !(runs_inline && state.in_operator))
+      own_ps += range.duration_ps();
+  }
+  scale.is_function = 10 * own_ps >= kLeastOwnTenths * inclusive_ps;
+  scale.was_function = scale.was_function || scale.is_function;
+  if (!scale.is_function) scale.calling_row = row;
+}
+
 void Scales::Survey(const activity::Activity& activity) {
   if (scales_.empty()) return;
+  for (Scale& scale : scales_) SurveyFunction(activity, scale);
   const auto note = [&](const Matches& matches) {
     for (std::size_t i = 0; i < matches.size(); ++i) {
       scales_[i].found |= matches[i];
@@ -141,6 +168,12 @@ void Scales::Survey(const activity::Activity& activity) {
 
 void Scales::Check() const {
   for (const Scale& scale : scales_) {
+    if (!scale.calling_row.empty() && (scale.found == 0 || scale.was_function)) {
+      throw UsageError(fmt::format(
+          "--scale: part of the time of '{}' is in the ops and functions that it calls, which have "
+          "rows of their own; scale those that `xplainer whatif` lists, or '{}' for its own code",
+          scale.name, scale.calling_row));
+    }
     if (scale.found == 0) {
       throw UsageError(
           fmt::format("--scale: no scope, op, kernel, annotation, idle cause or kind is named "

@@ -35,7 +35,14 @@ class Scales {
     // The senses that all of the work which it fits has.
     std::uint8_t shared = UINT8_MAX;
     std::vector<std::string> nearest;
+    // It stands for the function of that bare name: on this host, and on any.
+    bool is_function = false;
+    bool was_function = false;
+    // The row of a function of that name whose time is partly that of other rows.
+    std::string calling_row;
   };
+
+  static void SurveyFunction(const activity::Activity& activity, Scale& scale);
 
   std::vector<Scale> scales_;
 };
