@@ -47,7 +47,7 @@ else()
                          kernels profile import job
                          activity trackers producers steps merge simulation
                          advice analysis diff fleet
-                         bench replay export commands rpc run serve cli)
+                         bench replay export commands cluster rpc run serve cli)
     add_subdirectory(src/${layer})
   endforeach()
   include(cmake/Install.cmake)

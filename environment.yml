@@ -6,6 +6,7 @@ channels:
   - nodefaults
 dependencies:
   - c-compiler
+  - cereal
   - cli11
   - cmake>=3.25
   - cpp-httplib

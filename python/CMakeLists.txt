@@ -16,7 +16,7 @@ target_include_directories(nanobind-static BEFORE PRIVATE "${NB_DIR}/ext/robin_m
 xplainer_compile_options(_core)
 target_include_directories(_core PRIVATE .)
 target_compile_definitions(_core PRIVATE XPLAINER_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE xplainer_commands ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE xplainer_cluster ${CMAKE_DL_LIBS})
 
 add_executable(launcher native/launcher.cc)
 xplainer_compile_options(launcher)

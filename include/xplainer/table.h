@@ -85,6 +85,9 @@ class Table {
   const std::string& name() const { return name_; }
   const std::vector<Column>& columns() const { return columns_; }
   std::size_t rows() const { return rows_; }
+  // Further rows that it would have, had its maker not known that only the first are shown.
+  std::size_t rows_left_out() const { return rows_left_out_; }
+  void LeaveOut(std::size_t rows) { rows_left_out_ = rows; }
   bool streamed() const { return static_cast<bool>(open_); }
 
   Cell at(std::size_t row, std::size_t column) const;
@@ -115,6 +118,7 @@ class Table {
   std::vector<Column> columns_;
   std::vector<Values> values_;
   std::size_t rows_ = 0;
+  std::size_t rows_left_out_ = 0;
   std::function<BatchReader()> open_;
 };
 

@@ -12,8 +12,11 @@
 #include <set>
 
 #include "base/janitor.h"
+#include "base/mapping.h"
+#include "base/parallel.h"
 #include "base/unicode.h"
 #include "base/urls.h"
+#include "cluster/cluster.h"
 #include "commands/local_copies.h"
 #include "commands/outputs.h"
 #include "commands/present.h"
@@ -86,17 +89,72 @@ auto Interruptibly(Work work) {
   return result.get();
 }
 
+// carry(orders) gives an iterator over their answers, which gives None now and then while it waits.
+void Carry(const nb::object& carry, const std::vector<cluster::Order>& orders,
+           const std::function<void(std::string)>& take, const std::stop_token& stop) {
+  const nb::gil_scoped_acquire locked;
+  BytePairs pairs;
+  for (const auto& [path, question] : orders) pairs.emplace_back(ToBytes(path), ToBytes(question));
+  for (const nb::handle answer : carry(pairs)) {
+    CheckStop(stop);
+    if (answer.is_none()) continue;
+    std::string packed = FromBytes(nb::borrow<nb::bytes>(answer));
+    const nb::gil_scoped_release unlocked;
+    take(std::move(packed));
+  }
+}
+
 SharedReport RunNamed(const std::string& name, const std::vector<Input>& inputs,
                       const BytePairs& options, const BytePairs& copies,
-                      const std::vector<std::pair<std::string, std::vector<Input>>>& runs) {
+                      const std::vector<std::pair<std::string, std::vector<Input>>>& runs,
+                      const nb::object& carry) {
   const Command& command = CommandNamed(name);
   return Interruptibly([&, given = FromPairs<Options>(options),
                         local = CopiesOf(copies)](const std::stop_token& stop) {
     Request request(command, inputs, given, stop);
     for (const auto& [option, files] : runs) request.AddRun(option, files);
+    cluster::Workers workers(
+        [&](const auto& orders, const auto& take) { Carry(carry, orders, take, stop); });
+    if (!carry.is_none()) request.UseCluster(workers);
     return Shared(local.Named([&] { return Execute(command, request); }));
   });
 }
+
+// A file that a worker holds open between its orders.
+class WorkersFile {
+ public:
+  WorkersFile(const Input& file, const std::optional<Input>& names_from, bool salvage, int threads,
+              const BytePairs& copies)
+      : names_(CopiesOf(copies)), threads_(threads) {
+    const nb::gil_scoped_release unlocked;
+    names_.Named([&] {
+      WithThreads(threads, [&] {
+        job_.emplace(
+            std::vector{file},
+            profile::JobOptions{
+                .salvage = salvage,
+                .captured = names_from ? profile::ReadNamesFrom(*names_from, {}) : nullptr});
+      });
+      return Report();
+    });
+  }
+
+  nb::bytes Fulfil(const nb::bytes& question) const {
+    std::string packed = FromBytes(question);
+    {
+      const nb::gil_scoped_release unlocked;
+      const CutWatch inputs;
+      WithThreads(threads_, [&] { packed = cluster::Fulfil(*job_, std::move(packed), names_); });
+      inputs.Check();
+    }
+    return ToBytes(packed);
+  }
+
+ private:
+  LocalCopies names_;
+  int threads_;
+  std::optional<profile::Job> job_;
+};
 
 std::optional<std::string> RunName(const std::optional<nb::bytes>& run) {
   return run ? std::optional(FromBytes(*run)) : std::nullopt;
@@ -305,7 +363,12 @@ void BindCommands(nb::module_& module) {
           },
           nb::arg("path"), nb::arg("content") = nb::none())
       .def_prop_ro("path", [](const Input& self) { return ToBytes(self.path); });
-  module.def("run", RunNamed);
+  module.def("run", RunNamed, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg("carry") = nb::none());
+  nb::class_<WorkersFile>(module, "WorkersFile")
+      .def(nb::init<const Input&, const std::optional<Input>&, bool, int, const BytePairs&>(),
+           nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
+      .def("fulfil", &WorkersFile::Fulfil);
   module.def("ends_to_sketch", EndsToSketch);
   module.def("files_needed", FilesNeeded, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("find_profiles", FindFiles, nb::arg(), nb::arg().none(), nb::arg());

@@ -11,8 +11,8 @@ def keyword_of(option):
 
 
 def method_for(command):
-    # These two are chosen when the profile is opened.
-    options = [each for each in command.options if each.name not in ("run", "salvage")]
+    # These are about opening a profile.
+    options = [each for each in command.options if each.name not in ("run", "salvage", "scheduler")]
     parameters = [
         Parameter(
             keyword_of(each.name),

@@ -32,6 +32,10 @@ def answer(command: str, options: Options, inputs: Sequence[str], force: bool) -
         from xplainer._fleet import run_fleet
 
         return run_fleet(inputs, options)
+    if b"scheduler" in dict(options):
+        from xplainer._cluster import run_on_cluster
+
+        return run_on_cluster(command, inputs, options)
     keywords: dict[str, Any] = {}
     for name, value in options:
         keywords.setdefault(name.decode(), []).append(os.fsdecode(value))

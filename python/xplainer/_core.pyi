@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 _Pairs: TypeAlias = Sequence[tuple[bytes, bytes]]
@@ -46,6 +46,12 @@ class Fleet:
     def add_unreadable(self, message: bytes, /) -> None: ...
     def finish(self) -> Report: ...
 
+class WorkersFile:
+    def __init__(
+        self, file: Input, names_from: Input | None, salvage: bool, threads: int, copies: _Pairs, /
+    ) -> None: ...
+    def fulfil(self, question: bytes, /) -> bytes: ...
+
 class Janitor:
     """Removes a path at `close`, or when the process ends in any way."""
 
@@ -79,6 +85,7 @@ def run(
     options: _Pairs,
     copies: _Pairs,
     runs: Sequence[tuple[str, Sequence[Input]]],
+    carry: Callable[[_Pairs], Iterator[bytes | None]] | None = None,
     /,
 ) -> Report: ...
 def ends_to_sketch(folder: bytes, /) -> list[tuple[bytes, int, int]]: ...

@@ -1,16 +1,14 @@
 """`xplainer fleet`: has workers read the files, and hands their parts to the core in order."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 from xplainer import _core
-from xplainer._errors import Error, InputError, MissingPackageError, UsageError, require
-from xplainer._inputs import Inputs, check_local_url, is_url, path_of, shown
+from xplainer._dask import NoResult, check_version, connected, results_of
+from xplainer._errors import Error, InputError, MissingPackageError, UsageError
+from xplainer._inputs import Inputs, check_local_url, path_of, shown
 from xplainer._options import Options
 from xplainer._processes import map_on_processes
 from xplainer._progress import progress
@@ -26,8 +24,7 @@ Reader = Callable[[str], Part]
 
 def read_part(file: str, options: Options, version: str) -> Part:
     """Runs on a worker."""
-    if version != _core.version:
-        raise Error(f"a worker has xplainer {_core.version}, not {version}; install the same one")
+    check_version(version)
     inputs = Inputs()
     try:
         return _core.run("fleet", [inputs.whole(file)], options, inputs.copies, [])
@@ -42,29 +39,12 @@ def read_on_cluster(
     read: Reader, files: Sequence[str], scheduler: str
 ) -> Generator[Part | None, None, None]:
     """None stands for a file on which workers kept dying."""
-    distributed = require("distributed", "--scheduler", "cluster")
-    try:
-        client = distributed.Client(scheduler)
-    except (OSError, ValueError) as error:
-        raise Error(
-            f"{scheduler}: no Dask scheduler answers: {error}; check --scheduler"
-        ) from error
-    with client:
+    with connected(scheduler) as client:
         # Not pure: a file may have changed since the cluster last read it.
-        futures: deque[Any] = deque(client.map(read, files, key="xplainer-fleet", pure=False))
-        while futures:
-            try:
-                yield futures.popleft().result()
-            except distributed.KilledWorker:
-                yield None
-            except Error:
-                raise
-            # Dask passes on whatever went wrong on another machine.
-            except Exception as error:
-                raise Error(
-                    f"{scheduler}: {type(error).__name__}: {error}; the scheduler and its workers "
-                    "must be running, and have xplainer installed"
-                ) from error
+        tasks = partial(client.map, key="xplainer-fleet", pure=False)
+        for part in results_of(client, scheduler, tasks(read, files)):
+            if part is not NoResult.NOT_YET:
+                yield None if part is NoResult.WORKERS_DIED else part
 
 
 def list_files(
@@ -74,13 +54,8 @@ def list_files(
     inputs = Inputs()
     readable = []
     for source in sources:
-        if source == "-" or Path(source).is_fifo():
-            raise UsageError(f"{source}: workers cannot read a pipe; give fleet files or URLs")
         try:
-            path = inputs.mirror.sketch(source) if is_url(source) else Path(source).absolute()
-            if is_url(source):
-                inputs.mirror.choose(path, None, each_run=False)
-            given = _core.Input(os.fsencode(path))
+            given = _core.Input(os.path.join(os.getcwdb(), inputs.listed(source, None)))
             _core.find_profiles([given], None, inputs.copies)
             readable.append(given)
         except InputError as error:

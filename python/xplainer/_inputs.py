@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from xplainer import _core
-from xplainer._errors import MissingInputError
+from xplainer._errors import MissingInputError, UsageError
 from xplainer._options import options_of
 from xplainer._scratch import scratch_folder_of
 
@@ -77,6 +77,16 @@ class Inputs:
         if is_url(source):
             self.mirror.fill_runs(path_of(given), os.fsencode(run) if run else None, each_run)
         return given
+
+    def listed(self, source: str, run: str | None, *, each_run: bool = False) -> bytes:
+        """A path here that shows which files workers must read. A URL's are not downloaded."""
+        if source == "-" or Path(source).is_fifo():
+            raise UsageError(f"{source}: workers cannot read a pipe; give files or URLs")
+        if not is_url(source):
+            return os.fsencode(source)
+        sketch = self.mirror.sketch(source)
+        self.mirror.choose(sketch, os.fsencode(run) if run else None, each_run)
+        return os.fsencode(sketch)
 
     def run(self, command: str, inputs: Sequence[_core.Input], **keywords: object) -> _core.Report:
         return _core.run(command, inputs, options_of(keywords), self.copies, [])

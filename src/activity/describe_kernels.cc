@@ -28,7 +28,7 @@ void RefineCategory(Op& op) {
 // A library's own op can have any name and do several things, so its kernels say what they do. The
 // op has the category with most of its time.
 void CategoriseByKernels(std::vector<Site*> sites, Activity& activity) {
-  std::ranges::sort(sites, {}, [](const Site* site) { return site->op; });
+  if (!std::ranges::is_sorted(sites, {}, &Site::op)) std::ranges::sort(sites, {}, &Site::op);
   HashMap<std::string_view, Category> categories;
   for (auto first = sites.begin(); first != sites.end();) {
     const std::uint32_t number = (*first)->op;

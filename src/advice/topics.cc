@@ -98,17 +98,6 @@ std::vector<std::uint32_t> TopicsOfSites(const HostView& host, JobTopics& topics
   return of_site;
 }
 
-// Each of the user's functions has a remedy of its own, as has an operator that waits. Any other
-// cause has one for all.
-Topic IdleTopic(Cause cause, std::string_view name) {
-  if (cause == Cause::kSync && kernels::WaitsByItself(name)) {
-    return {.cause = cause,
-            .subject = std::string(name.substr(0, name.find(' '))),
-            .facts = kInOperator};
-  }
-  return {.cause = cause, .subject = std::string(cause == Cause::kHost ? name : "")};
-}
-
 // By state, whether most of its time is in short pauses between calls that it makes to the runtime.
 std::vector<bool> DrivesDevices(const activity::HostTimeline& host) {
   // A longer pause is work of its own, which could be done elsewhere.
@@ -195,6 +184,17 @@ TimeRange BulkOf(const activity::Device& device) {
 
 }  // namespace
 
+// Each of the user's functions has a remedy of its own, as has an operator that waits. Any other
+// cause has one for all.
+Topic IdleTopic(Cause cause, std::string_view name) {
+  if (cause == Cause::kSync && kernels::WaitsByItself(name)) {
+    return {.cause = cause,
+            .subject = std::string(name.substr(0, name.find(' '))),
+            .facts = kInOperator};
+  }
+  return {.cause = cause, .subject = std::string(cause == Cause::kHost ? name : "")};
+}
+
 bool Topic::IsSlowedByTracing() const {
   return cause == Cause::kDispatch || cause == Cause::kUnexplained ||
          (cause == Cause::kHost && (facts & (kLaunchesWork | kOptimizer)) != 0);
@@ -257,8 +257,8 @@ std::vector<std::uint32_t> JobTopics::Add(const std::vector<Topic>& topics) {
 }
 
 std::uint32_t JobTopics::Add(const Topic& topic) {
-  const auto [entry, added] = numbers_.try_emplace({topic.waste, topic.cause, topic.subject},
-                                                   static_cast<std::uint32_t>(topics_.size()));
+  const auto [entry, added] =
+      numbers_.try_emplace(topic.Name(), static_cast<std::uint32_t>(topics_.size()));
   if (added) topics_.push_back({topic.waste, topic.cause, topic.subject});
   Topic& joined = topics_[entry->second];
   joined.facts |= topic.facts;

@@ -7,7 +7,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 #include "activity/activity.h"
@@ -15,6 +14,15 @@
 #include "advice/facts.h"
 
 namespace xplainer::advice {
+
+// What tells a topic from the others.
+struct TopicName {
+  std::optional<Code> waste;
+  std::optional<activity::Cause> cause;
+  std::string subject;
+
+  auto operator<=>(const TopicName&) const = default;
+};
 
 // Time that one piece of advice would be about: ops that waste it in one way, or idle time of one
 // cause. Work that is fine has neither.
@@ -46,6 +54,7 @@ struct Topic {
   std::map<std::string, std::pair<std::string, double>> folded_rows;
 
   double left() const { return ops_ps > 0 ? left_ps / ops_ps : 0; }
+  TopicName Name() const { return {waste, cause, subject}; }
   // It is the host's way from one launch to the next, where a profiler records the most.
   bool IsSlowedByTracing() const;
   // "such as OP, mostly in ROW", if one row has most of it.
@@ -63,6 +72,9 @@ struct HostTopics {
   // For each of the host's states, what its topic's IsSlowedByTracing gives.
   std::vector<bool> SlowedStates() const;
 };
+
+// `name` is what the idle time goes by in the budget.
+Topic IdleTopic(activity::Cause cause, std::string_view name);
 
 HostTopics FindTopics(const HostView& host);
 // As HostTopics::SlowedStates, without looking at any op.
@@ -97,10 +109,8 @@ class JobTopics {
   double period_ps() const { return period_ps_; }
 
  private:
-  using Key = std::tuple<std::optional<Code>, std::optional<activity::Cause>, std::string>;
-
   std::vector<Topic> topics_ = std::vector<Topic>(1);
-  std::map<Key, std::uint32_t> numbers_ = {{Key(), 0}};
+  std::map<TopicName, std::uint32_t> numbers_ = {{TopicName(), 0}};
   double period_ps_ = 0;
   bool untraced_ = false;
 };

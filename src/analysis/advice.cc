@@ -62,17 +62,9 @@ TimeRange WithHostsWork(TimeRange window, const activity::HostTimeline& host) {
   return outside_ps > window.duration_ps() ? whole : window;
 }
 
-}  // namespace
-
-Advisor::Advisor(Capture& capture, const GivenWork& given)
-    : capture_(capture),
-      merge_(capture.findings()),
-      graph_(capture, kMostSimulatedOps),
-      given_(given) {}
-
-void Advisor::MeasureWholeCapture(const activity::Activity& activity, TimeRange time,
-                                  Host& host) const {
-  WholeCapture& whole = host.whole;
+WholeCapture MeasureWholeCapture(const Selection& selection, const activity::Activity& activity,
+                                 TimeRange time, const advice::HostTopics& topics) {
+  WholeCapture whole;
   std::vector<std::uint32_t> of_site;
   std::vector<std::uint32_t> of_state;
   of_site.reserve(activity.sites.size());
@@ -83,14 +75,14 @@ void Advisor::MeasureWholeCapture(const activity::Activity& activity, TimeRange 
     of_state.push_back(
         whole.rows.Number({.name = steps::NameOf(state), .kind = "idle", .cause = state.cause}));
   whole.by_row_ps.resize(whole.rows.size());
-  whole.by_topic_ps.resize(host.topics.topics.size());
+  whole.by_topic_ps.resize(topics.topics.size());
   for (const activity::Device& device : activity.devices) {
-    TimeRange window = capture_.selection().WindowOf(device, time);
+    TimeRange window = selection.WindowOf(device, time);
     if (device.auxiliary || window.duration_ps() == 0 || !device.has_ops()) continue;
     if (!device.on_host && activity.framework == activity::Framework::kPyTorch)
       window = time.Clip(WithHostsWork(window, activity.host));
     ++whole.devices;
-    MeasureWindow(activity, device, window, host.topics, whole.by_topic_ps);
+    MeasureWindow(activity, device, window, topics, whole.by_topic_ps);
     steps::SplitSteps(activity,
                       {std::array{&device},
                        std::array{window.start_ps, window.end_ps},
@@ -99,58 +91,97 @@ void Advisor::MeasureWholeCapture(const activity::Activity& activity, TimeRange 
                         for (const steps::Part& part : parts) whole.by_row_ps[part.row] += part.ps;
                       });
   }
+  return whole;
 }
 
-Advisor::Host Advisor::Measure(const activity::Activity& activity, TimeRange time) const {
-  Host host;
+GraphSource<advice::TopicName> SourceByTopic(const Capture& capture,
+                                             const activity::Activity& activity,
+                                             steps::HostSteps steps,
+                                             std::vector<std::size_t> counted,
+                                             advice::HostTopics topics) {
+  auto of_site = [&activity, topics = std::move(topics)](std::uint32_t number) {
+    if (const std::uint32_t topic = topics.of_site[number]; topic != 0)
+      return topics.topics[topic].Name();
+    // A straggler may be late in work that is fine, which is evened out row by row.
+    return advice::TopicName{.subject =
+                                 std::string(RowOfSite(activity, activity.sites[number]).name)};
+  };
+  const auto of_state = [](const activity::HostState& state) {
+    return advice::IdleTopic(state.cause, steps::NameOf(state)).Name();
+  };
+  return SourceOfGraph<advice::TopicName>(capture, activity, std::move(steps), std::move(counted),
+                                          std::move(of_site), of_state);
+}
+
+}  // namespace
+
+HostAdvice AdviceQuestion::operator()(const Capture& capture, const activity::Activity& activity,
+                                      TimeRange time) const {
+  HostAdvice host;
   std::vector<activity::Limit> limits;
   advice::JobKind kind;
   advice::HostParallelism parallelism;
+  advice::HostTopics topics;
+  steps::HostSteps steps;
   std::vector<std::size_t> counted;
   InParallel(
       [&] {
-        limits = LimitsOf(activity, given_.peak_flops);
+        limits = LimitsOf(activity, given.peak_flops);
         kind = advice::FindJobKind(activity, limits);
         parallelism =
             advice::FindParallelism(activity, kind.stacks, !kind.trains.empty(), kind.infers());
-        host.topics = advice::FindTopics({activity, limits, parallelism});
+        topics = advice::FindTopics({activity, limits, parallelism});
       },
       [&] {
-        host.steps = capture_.StepsOf(activity);
-        counted = merge::CountedOnHost(host.steps, time);
+        steps = capture.StepsOf(activity);
+        counted = merge::CountedOnHost(steps, time);
       });
   const auto row_of = [&](std::uint32_t number) {
     BudgetRow row = RowOfSite(activity, activity.sites[number]);
-    row.topic = host.topics.of_site[number];
+    row.topic = topics.of_site[number];
     return row;
   };
+  advice::TracingLoad tracing;
+  // Totals are those of all time.
+  const std::vector<activity::Limit> unknown(
+      steps.steps.empty() && !time.unbounded() ? limits.size() : 0);
   InParallel(
       [&] {
-        host.result = MeasureHost(capture_, activity, host.steps,
+        host.result = MeasureHost(capture, activity, steps,
                                   {time, row_of, {}, merge::HostQuestion::Work::kOfPeers});
       },
       [&] {
-        host.facts = advice::FindFacts({activity, limits, parallelism}, std::move(kind), host.steps,
-                                       counted);
-        host.facts.tracing =
-            advice::EstimateTracing(activity, host.steps, counted, host.topics.SlowedStates());
-        host.waits = PeerWaits::Measure(capture_, activity, host.steps, counted, time);
-        // Totals are those of all time.
-        if (host.steps.steps.empty() && !time.unbounded())
-          std::ranges::fill(limits, activity::Limit());
-        host.headroom = Headroom::Measure(activity, host.steps, counted, limits);
+        host.facts =
+            advice::FindFacts({activity, limits, parallelism}, std::move(kind), steps, counted);
+      },
+      [&] { tracing = advice::EstimateTracing(activity, steps, counted, topics.SlowedStates()); },
+      [&] { host.waits = PeerWaits::Measure(capture, activity, steps, counted, time); },
+      [&] {
+        host.headroom =
+            Headroom::Measure(activity, steps, counted, unknown.empty() ? limits : unknown);
       });
-  if (host.steps.steps.empty()) MeasureWholeCapture(activity, time, host);
+  host.facts.tracing = tracing;
+  if (steps.steps.empty())
+    host.whole = MeasureWholeCapture(capture.selection(), activity, time, topics);
+  host.topics = topics.topics;
+  host.graph =
+      SourceByTopic(capture, activity, std::move(steps), std::move(counted), std::move(topics));
   return host;
 }
 
-void Advisor::Add(const activity::Activity& activity, Host host) {
-  const std::vector<std::uint32_t> numbers = topics_.Add(host.topics.topics);
+Advisor::Advisor(Capture& capture, const GivenWork& given)
+    : capture_(capture),
+      merge_(capture.findings()),
+      graph_(capture, kMostSimulatedOps),
+      given_(given) {}
+
+void Advisor::Add(HostAdvice host) {
+  const std::vector<std::uint32_t> numbers = topics_.Add(host.topics);
   facts_.Add(host.facts);
   headroom_.Add(host.headroom);
   waits_.Add(std::move(host.waits));
   host.result.rows.RenumberTopics(numbers);
-  AddHost(std::move(host.result), host.steps, merge_);
+  const std::int64_t shift = merge_.Add(std::move(host.result));
   whole_.devices += host.whole.devices;
   whole_.by_topic_ps.resize(topics_.all().size());
   for (std::size_t i = 0; i < host.whole.by_topic_ps.size(); ++i)
@@ -160,27 +191,10 @@ void Advisor::Add(const activity::Activity& activity, Host host) {
     whole_.by_row_ps.resize(whole_.rows.size());
     whole_.by_row_ps[row] += host.whole.by_row_ps[i];
   }
-  std::size_t ops = 0;
-  for (const steps::DeviceSteps& device : host.steps.devices) ops += device.device->ops.size();
-  simulates_ = simulates_ && ops * capture_.job().hosts().size() <=
-                                 kLargestSimulatedStep * host.steps.steps.size();
-  if (!simulates_) return;
-  HashMap<std::uint32_t, std::uint32_t> fine_work;
-  const auto of_site = [&](std::uint32_t number) {
-    if (const std::uint32_t topic = host.topics.of_site[number]; topic != 0) return numbers[topic];
-    // A straggler may be late in work that is fine, which is evened out row by row.
-    const activity::Site& site = activity.sites[number];
-    const auto [entry, added] = fine_work.try_emplace(number);
-    if (added) {
-      entry.value() = topics_.Add(advice::Topic{
-          .subject = std::string(GroupOf(Grouping::kScope, activity.ops[site.op], site).name)});
-    }
-    return entry->second;
-  };
-  const auto of_state = [&](const activity::HostState& state) {
-    return topics_.OfIdleTime(state.cause, steps::NameOf(state));
-  };
-  graph_.Add(activity, host.steps, {of_site, of_state});
+  const simulation::StepList& steps = host.graph.steps;
+  simulates_ = simulates_ && steps.ops * capture_.job().hosts().size() <=
+                                 kLargestSimulatedStep * steps.numbers.size();
+  if (simulates_) graph_.Add(std::move(host.graph), shift);
 }
 
 Table Advisor::EfficiencyTable(const JobSteps& job, const advice::TracingCost& cost) const {
@@ -203,6 +217,11 @@ Table Advisor::EfficiencyTable(const JobSteps& job, const advice::TracingCost& c
 }
 
 Advisor::Result Advisor::Finish() {
+  if (simulates_) {
+    graph_.Join({given_}, [&](advice::TopicName name) {
+      return topics_.Add(advice::Topic{name.waste, name.cause, std::move(name.subject)});
+    });
+  }
   const Pattern& match = capture_.selection().match;
   const auto waiting = waits_.Shares();
   Table outline = EmptyOutline();

@@ -9,32 +9,40 @@
 
 namespace xplainer::analysis {
 
+// Without steps, the devices' whole windows stand in for one. Its times are sums over them all.
+struct WholeCapture {
+  double devices = 0;
+  std::vector<double> by_topic_ps;
+  merge::BudgetRows rows;
+  std::vector<double> by_row_ps;
+};
+
+// All that advice needs of one host.
+struct HostAdvice {
+  std::vector<advice::Topic> topics;
+  advice::JobFacts facts;
+  merge::HostResult result;
+  Headroom headroom;
+  PeerWaits::Host waits;
+  WholeCapture whole;
+  GraphSource<advice::TopicName> graph;
+};
+
+struct AdviceQuestion {
+  static constexpr activity::Detail kDetail = activity::Detail::kTimeline;
+  static constexpr Clipping kClipping = Clipping::kWhole;
+  GivenWork given;
+
+  HostAdvice operator()(const Capture& capture, const activity::Activity& activity,
+                        TimeRange time) const;
+};
+
 // Finds what is worth changing in a job, with its evidence and what it would save.
 class Advisor {
  public:
   Advisor(Capture& capture, const GivenWork& given);
 
-  // Without steps, the devices' whole windows stand in for one. Its times are sums over them all.
-  struct WholeCapture {
-    double devices = 0;
-    std::vector<double> by_topic_ps;
-    merge::BudgetRows rows;
-    std::vector<double> by_row_ps;
-  };
-
-  struct Host {
-    advice::HostTopics topics;
-    advice::JobFacts facts;
-    steps::HostSteps steps;
-    merge::HostResult result;
-    Headroom headroom;
-    PeerWaits::Host waits;
-    WholeCapture whole;
-  };
-
-  // Hosts may be measured side by side. `activity` must have its whole timeline.
-  Host Measure(const activity::Activity& activity, TimeRange time) const;
-  void Add(const activity::Activity& activity, Host host);
+  void Add(HostAdvice host);
 
   struct Result {
     std::shared_ptr<const JobSteps> job;  // With its budget by scope.
@@ -48,15 +56,13 @@ class Advisor {
   Result Finish();
 
  private:
-  void MeasureWholeCapture(const activity::Activity& activity, TimeRange time, Host& host) const;
-
   Table EfficiencyTable(const JobSteps& job, const advice::TracingCost& cost) const;
 
   Capture& capture_;
   advice::JobTopics topics_;
   advice::JobFacts facts_;
   merge::JobMerge merge_;
-  JobGraph graph_;
+  JobGraph<AdviceQuestion> graph_;
   bool simulates_ = true;
   GivenWork given_;
   Headroom headroom_;

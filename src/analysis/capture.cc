@@ -21,17 +21,15 @@ namespace {
 
 using Answers = std::map<std::string, std::shared_ptr<const void>>;
 
-// A host has serial parts, which others can overlap; but each takes memory while it waits.
 std::size_t CountReadTogether(std::span<const profile::Job::Host> hosts) {
-  constexpr std::size_t kBytesForEachThread = std::size_t{256} << 20;
-  constexpr std::size_t kUsualPacking = 16;
-  std::size_t bytes = 0;
+  std::size_t largest_bytes = 0;
   std::size_t count = 0;
-  for (; count < std::min(hosts.size(), ThreadCount()); ++count) {
-    const profile::Job::Host& host = hosts[count];
-    bytes +=
-        host.source ? host.source->bytes().size() : kUsualPacking * host.stored->bytes().size();
-    if (count > 0 && bytes > kBytesForEachThread * ThreadCount()) break;
+  for (const profile::Job::Host& host : hosts) {
+    largest_bytes =
+        std::max(largest_bytes, host.source ? host.source->bytes().size()
+                                            : profile::kUsualPacking * host.stored->bytes().size());
+    if (count >= profile::HostsAtOnce(largest_bytes)) break;
+    ++count;
   }
   return count;
 }
@@ -49,6 +47,24 @@ void NamingDamagedHlo(const profile::Job::Host& host, const Work& work) try {
 // A filter chooses by recorded times, which every command can know.
 TimeRange ChosenTimeOf(const activity::Activity& activity, const Selection& selection) {
   return Shifted(selection.TimeOn(activity.host_name), activity.device_shift_ps);
+}
+
+HostNotes NotesOf(const profile::Space& space) {
+  const producers::Work work = producers::WorkOf(space);
+  HostNotes notes{space.host, work == producers::Work::kOnDevicePlanes,
+                  work == producers::Work::kOnHostThreads};
+  for (const profile::Plane& plane : space.planes) {
+    if (producers::IsDevicePlane(plane)) notes.devices.emplace_back(plane.name);
+  }
+  return notes;
+}
+
+HostNotes NotesOf(const HostReading& reading, activity::Detail detail) {
+  HostNotes notes = NotesOf(*reading.space);
+  notes.findings = FindingsOf(reading, detail);
+  for (const activity::Device& device : reading.activity->devices)
+    notes.devices.push_back(device.name);
+  return notes;
 }
 
 }  // namespace
@@ -69,8 +85,11 @@ TimeRange Selection::WindowOf(const activity::Device& device, TimeRange host_tim
   return step_times.empty() ? host_time.Clip(device.window) : host_time;
 }
 
-Capture::Capture(profile::Job job, Selection selection)
-    : job_(std::move(job)), selection_(std::move(selection)) {
+Capture::Capture(profile::Job job, Selection selection, const merge::HostPlace& place)
+    : job_(std::move(job)), selection_(std::move(selection)), places_{{place.name, place}} {}
+
+Capture::Capture(profile::Job job, Selection selection, Cluster* cluster)
+    : job_(std::move(job)), selection_(std::move(selection)), cluster_(cluster) {
   findings_.Add(job_.findings().list());
   for (const profile::Job::Host* host : HostsInOrder()) {
     places_.try_emplace(host->name,
@@ -117,20 +136,11 @@ std::vector<Finding> Capture::SortedFindings() const {
   return findings;
 }
 
-void Capture::NoteHost(const profile::Space& space) {
-  const producers::Work work = producers::WorkOf(space);
-  if (work == producers::Work::kOnDevicePlanes) hosts_with_devices_.insert(space.host);
-  if (work == producers::Work::kOnHostThreads) hosts_without_devices_.insert(space.host);
-  for (const profile::Plane& plane : space.planes) {
-    if (producers::IsDevicePlane(plane)) device_names_.emplace(plane.name);
-  }
-}
-
-void Capture::NoteReading(const HostReading& reading, activity::Detail detail) {
-  NoteHost(*reading.space);
-  findings_.Add(FindingsOf(reading, detail));
-  for (const activity::Device& device : reading.activity->devices)
-    device_names_.insert(device.name);
+void Capture::Note(const HostNotes& host) {
+  if (host.works_on_devices) hosts_with_devices_.insert(host.name);
+  if (host.works_on_threads) hosts_without_devices_.insert(host.name);
+  device_names_.insert(host.devices.begin(), host.devices.end());
+  findings_.Add(host.findings);
 }
 
 void Capture::CheckHostsTogether(std::string_view lister) {
@@ -206,7 +216,7 @@ std::vector<Capture::Turn> Capture::ReadHosts(std::span<const profile::Job::Host
         if (!selection_.scopes.whole()) {
           for (activity::Op& op : activity.ops) op.scope = selection_.scopes.Apply(op.scope);
         }
-        turn.fold = task(activity, ChosenTimeOf(activity, selection_));
+        turn.fold = task(IndexOf(hosts[i]), activity, ChosenTimeOf(activity, selection_));
       });
     } catch (...) {
       turn.failure = std::current_exception();
@@ -222,7 +232,7 @@ std::shared_ptr<activity::Activity> Capture::ActivityOf(const profile::Job::Host
                                                         activity::Detail detail) {
   const auto reading = ReadHost(
       job_, host, {detail, TimeRange(), selection_.devices, selection_.step_marker, job_.stop()});
-  NoteReading(*reading, detail);
+  Note(NotesOf(*reading, detail));
   return reading->activity;
 }
 
@@ -239,11 +249,12 @@ void Capture::RunHosts(activity::Detail detail, Clipping clipping, const HostTas
       std::unique_lock<std::mutex> lock;
       if (turn.shared) lock = std::unique_lock(host.memo->mutex);
       shared_ = turn.shared ? turn.reading : nullptr;
-      NoteReading(*turn.reading, detail);
+      Note(NotesOf(*turn.reading, detail));
       activity::Activity& activity = *turn.reading->activity;
       selection_.time = ChosenTimeOf(activity, selection_);
-      NamingDamagedHlo(host,
-                       [&] { (turn.shared ? task(activity, selection_.time) : turn.fold)(); });
+      NamingDamagedHlo(host, [&] {
+        (turn.shared ? task(IndexOf(host), activity, selection_.time) : turn.fold)();
+      });
       selection_.time = all_time;
     }
   }
@@ -251,11 +262,35 @@ void Capture::RunHosts(activity::Detail detail, Clipping clipping, const HostTas
   CheckHostsTogether("devices");
 }
 
+void Capture::AskCluster(const std::function<std::any(std::size_t)>& question_for,
+                         const std::function<void(const std::any&)>& take) {
+  cluster_->Ask(*this, question_for, [&](const HostNotes& notes, const std::any& answer) {
+    Note(notes);
+    take(answer);
+  });
+  CheckHostsTogether("devices");
+}
+
+HostNotes Capture::ReadAlone(
+    activity::Detail detail, Clipping clipping,
+    const std::function<void(const activity::Activity&, TimeRange)>& answer) const {
+  const std::vector<Turn> turns =
+      ReadHosts(job_.hosts(), detail, clipping,
+                [&](std::size_t, activity::Activity& activity, TimeRange time) {
+                  answer(activity, time);
+                  return nullptr;
+                });
+  if (turns.front().failure) std::rethrow_exception(turns.front().failure);
+  job_.CheckUnchanged();
+  return NotesOf(*turns.front().reading, detail);
+}
+
 void Capture::ForEachHost(activity::Detail detail,
                           const std::function<void(activity::Activity&)>& visit,
                           Clipping clipping) {
-  RunHosts(detail, clipping,
-           [&](activity::Activity& activity, TimeRange) { return [&] { visit(activity); }; });
+  RunHosts(detail, clipping, [&](std::size_t, activity::Activity& activity, TimeRange) {
+    return [&] { visit(activity); };
+  });
 }
 
 merge::HostPlace Capture::PlaceOf(const activity::Activity& activity) const {
@@ -286,7 +321,7 @@ void Capture::ScanEachHost(const std::function<void(const profile::Space&, profi
                              whole && space == whole->space ? &whole->survey : nullptr);
       scan(*space, scanning);
       producers::CheckCapture(*space, scanning.counts(), job_.stop(), findings_);
-      NoteHost(*space);
+      Note(NotesOf(*space));
       for (const profile::Plane& plane : space->planes) device_names_.emplace(plane.name);
     };
     job_.Read(host, read, whole ? whole->space : nullptr);

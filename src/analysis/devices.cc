@@ -86,7 +86,7 @@ void DeviceCollector::Add(std::string_view host, std::span<const DeviceTimes> de
 Report Devices(Capture& capture) {
   DeviceCollector devices;
   capture.MapHosts(
-      activity::Detail::kTimeline, Capture::Clipping::kWhole,
+      activity::Detail::kTimeline, Clipping::kWhole,
       [&](const activity::Activity& activity, TimeRange time) {
         return MeasureDevices(activity, capture.selection(), time);
       },

@@ -32,7 +32,7 @@ struct Group {
   std::string_view module;
   std::optional<std::uint64_t> program_id;
 
-  bool operator==(const Group&) const = default;
+  auto operator<=>(const Group&) const = default;
 };
 
 Group GroupOf(Grouping by, const activity::Op& op, const activity::Site& site);

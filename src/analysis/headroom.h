@@ -48,6 +48,13 @@ class Headroom {
   Utilisation UtilisationOf(double period_ps, const advice::JobKind& kind,
                             const GivenWork& given) const;
 
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(by_category_, devices_, device_steps_, flops_, at_peak_rate_ps_, multiplying_ps_,
+            uncounted_ps_, uncounted_in_graphs_ps_, device_.chip, device_.stated_peaks,
+            device_.on_host);
+  }
+
  private:
   // These are sums over all devices and steps.
   struct Work {

@@ -183,7 +183,7 @@ Report Idle(Capture& capture) {
         idle.Add(activity);
         if (!activity.host.compiles.empty()) steps.Add(activity);
       },
-      Capture::Clipping::kWhole);
+      Clipping::kWhole);
   steps.Finish();
   return idle.Finish();
 }

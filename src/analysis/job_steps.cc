@@ -34,18 +34,19 @@ merge::HostResult MeasureHost(const Capture& capture, const activity::Activity& 
   return merge::MeasureHost(activity, steps, capture.PlaceOf(activity), question);
 }
 
-void AddHost(merge::HostResult result, steps::HostSteps& steps, merge::JobMerge& job) {
-  const std::int64_t shift = job.Add(std::move(result));
-  if (shift == 0) return;
-  for (steps::Step& step : steps.steps) step.number = ClampInstant(Sum{step.number} + shift);
+merge::HostResult StepsQuestion::operator()(const Capture& capture,
+                                            const activity::Activity& activity,
+                                            TimeRange time) const {
+  return MeasureHost(capture, activity, capture.StepsOf(activity),
+                     {time, by ? RowsBy(*by, activity) : nullptr});
 }
 
 steps::HostSteps StepCollector::Add(const activity::Activity& activity, RowOf row_of,
                                     std::span<const Arithmetic> per_execution) {
   steps::HostSteps host = capture_.StepsOf(activity);
-  AddHost(MeasureHost(capture_, activity, host,
-                      {capture_.selection().time, std::move(row_of), per_execution}),
-          host, job_);
+  const std::int64_t shift = job_.Add(MeasureHost(
+      capture_, activity, host, {capture_.selection().time, std::move(row_of), per_execution}));
+  for (steps::Step& step : host.steps) step.number = ClampInstant(Sum{step.number} + shift);
   return host;
 }
 
@@ -55,13 +56,7 @@ std::shared_ptr<const JobSteps> ReadJobSteps(Capture& capture, Grouping by) {
     return kept->job;
   }
   merge::JobMerge merge(capture.findings());
-  capture.MapHosts(
-      activity::Detail::kTimeline, Capture::Clipping::kWhole,
-      [&](const activity::Activity& activity, TimeRange time) {
-        return MeasureHost(capture, activity, capture.StepsOf(activity),
-                           {time, RowsBy(by, activity)});
-      },
-      [&](const activity::Activity&, merge::HostResult host) { merge.Add(std::move(host)); });
+  capture.Ask(StepsQuestion{by}, [&](merge::HostResult host) { merge.Add(std::move(host)); });
   auto job = std::make_shared<const JobSteps>(merge.Finish());
   if (by == Grouping::kScope) KeepStepsByScope(capture, job);
   return job;
@@ -73,26 +68,27 @@ void KeepStepsByScope(const Capture& capture, std::shared_ptr<const JobSteps> jo
 }
 
 void ChooseSteps(std::int64_t first, std::int64_t last, Capture& capture) {
-  StepCollector collector(capture);
+  merge::JobMerge merge(capture.findings());
   std::map<std::string, TimeRange, std::less<>> times;
   std::optional<std::pair<std::int64_t, std::int64_t>> numbers;
-  const auto add_host = [&](const activity::Activity& activity) {
-    const steps::HostSteps host = collector.Add(activity);
+  capture.Ask(StepsQuestion(), [&](merge::HostResult host) {
+    const std::string name = host.place.name;
+    const std::int64_t device_shift_ps = host.device_shift_ps;
+    BigVector<merge::HostStep> steps = host.steps;
+    const std::int64_t shift = merge.Add(std::move(host));
+    for (merge::HostStep& step : steps) step.number = ClampInstant(Sum{step.number} + shift);
     TimeRange time = kNoTime;
-    for (std::size_t k = 0; k < host.steps.size(); ++k) {
-      const std::int64_t number = host.steps[k].number;
-      if (host.steps[k].aside) continue;
-      if (number >= first && number <= last) {
-        time.Include(host.RangeOf(k));
+    for (const merge::HostStep& step : steps) {
+      if (step.aside) continue;
+      if (step.number >= first && step.number <= last) {
+        time.Include(step.range);
       } else if (time != kNoTime) {
         break;  // The numbers may start over, with another epoch.
       }
     }
-    if (time != kNoTime) times[activity.host_name] = Shifted(time, -activity.device_shift_ps);
-    if (!numbers && !host.steps.empty())
-      numbers = {host.steps.front().number, host.steps.back().number};
-  };
-  capture.ForEachHost(activity::Detail::kTimeline, add_host, Capture::Clipping::kWhole);
+    if (time != kNoTime) times[name] = Shifted(time, -device_shift_ps);
+    if (!numbers && !steps.empty()) numbers = {steps.front().number, steps.back().number};
+  });
   if (times.empty()) {
     throw UsageError(!numbers
                          ? "--step needs steps, and this profile has none; use --from and --to"

@@ -26,8 +26,15 @@ RowOf RowsBy(Grouping by, const activity::Activity& activity);
 merge::HostResult MeasureHost(const Capture& capture, const activity::Activity& activity,
                               const steps::HostSteps& steps, const merge::HostQuestion& question);
 
-// Adds a host's result, and gives `steps` the job's numbers.
-void AddHost(merge::HostResult result, steps::HostSteps& steps, merge::JobMerge& job);
+struct StepsQuestion {
+  static constexpr activity::Detail kDetail = activity::Detail::kTimeline;
+  static constexpr Clipping kClipping = Clipping::kWhole;
+  // Without it, steps have no budget.
+  std::optional<Grouping> by;
+
+  merge::HostResult operator()(const Capture& capture, const activity::Activity& activity,
+                               TimeRange time) const;
+};
 
 // For a question that measures each host as it folds it.
 class StepCollector {

@@ -1,8 +1,10 @@
 #include "analysis/ops.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
+#include "base/big_memory.h"
 #include "base/parallel.h"
 #include "base/parallel_sort.h"
 #include "base/strings.h"
@@ -25,6 +27,45 @@ std::string_view SharedScope(std::string_view a, std::string_view b) {
   return slash == std::string_view::npos ? std::string_view() : a.substr(0, slash);
 }
 
+std::size_t HashOf(const Group& group) {
+  return Hash()(std::tuple(group.name, group.program_id.value_or(0)));
+}
+
+// The groups of a host's sites, with no more than it takes to rank them.
+struct Ranking {
+  struct Entry {
+    Sum self_ps = 0;
+    std::uint32_t first_site = 0;
+  };
+
+  Ranking(const activity::Activity& activity, Grouping by, std::span<const std::uint32_t> sites)
+      : of_site(sites.size()) {
+    const auto group_of = [&](std::uint32_t site) {
+      return GroupOf(by, activity.ops[activity.sites[site].op], activity.sites[site]);
+    };
+    std::vector<std::size_t> hashes(sites.size());
+    ParallelForEach(sites.size(), [&](std::size_t i) { hashes[i] = HashOf(group_of(sites[i])); });
+    ListIndex places;
+    places.Reserve(activity.ops.size());
+    ReserveLarge(groups, sites.size());
+    for (std::size_t i = 0; i < sites.size(); ++i) {
+      places.Expect(hashes[std::min(i + ListIndex::kAhead, sites.size() - 1)]);
+      of_site[i] = places.Find(hashes[i], [&](std::uint32_t place) {
+        return group_of(groups[place].first_site) == group_of(sites[i]);
+      });
+      if (of_site[i] == ListIndex::kNone) {
+        of_site[i] = static_cast<std::uint32_t>(groups.size());
+        places.Add(hashes[i], groups.size());
+        groups.push_back({0, sites[i]});
+      }
+      groups[of_site[i]].self_ps += activity.sites[sites[i]].self_ps;
+    }
+  }
+
+  std::vector<Entry> groups;
+  std::vector<std::uint32_t> of_site;  // By place among the given sites.
+};
+
 struct Shapes {
   std::string result;
   std::string operands;
@@ -44,7 +85,7 @@ const std::vector<std::string>& OpOrders() {
 }
 
 OpCollector::Row& OpCollector::RowOf(const Group& group, const Traits& traits) {
-  const std::size_t hash = Hash()(std::tuple(group.name, group.program_id.value_or(0)));
+  const std::size_t hash = HashOf(group);
   const std::uint32_t known = places_.Find(hash, [&](std::uint32_t place) {
     return rows_[place].group == group &&
            (by_ != Grouping::kScope || rows_[place].traits.pass == traits.pass);
@@ -65,9 +106,10 @@ OpCollector::Row& OpCollector::RowOf(const Group& group, const Traits& traits) {
   return rows_[known];
 }
 
-std::vector<OpCollector::Traits> OpCollector::TraitsOf(const activity::Activity& activity) {
+std::vector<OpCollector::Traits> OpCollector::TraitsOf(const activity::Activity& activity,
+                                                       std::span<const std::uint32_t> ops) {
   constexpr std::size_t kOpsInBlock = 1024;
-  const std::span<const activity::Op> ops = activity.ops;
+
   const auto block = [&](std::size_t i) {
     return ops.subspan(i * kOpsInBlock, std::min(kOpsInBlock, ops.size() - i * kOpsInBlock));
   };
@@ -77,10 +119,12 @@ std::vector<OpCollector::Traits> OpCollector::TraitsOf(const activity::Activity&
   ParallelFold((ops.size() + kOpsInBlock - 1) / kOpsInBlock,
                [&](std::size_t i, std::size_t slot) {
                  shapes[slot].clear();
-                 for (const activity::Op& op : block(i)) shapes[slot].push_back(ShapesOf(op));
+                 for (const std::uint32_t op : block(i))
+                   shapes[slot].push_back(ShapesOf(activity.ops[op]));
                },
                [&](std::size_t i, std::size_t slot) {
-                 for (auto own = shapes[slot].begin(); const activity::Op& op : block(i)) {
+                 for (auto own = shapes[slot].begin(); const std::uint32_t number : block(i)) {
+                   const activity::Op& op = activity.ops[number];
                    traits.push_back({WordOf(CategoryOf(op)), WordOf(op.scope), WordOf(op.source),
                                      WordOf(own->result), WordOf(own->operands), 0, op.pass,
                                      WordOf(op.hlo_category)});
@@ -133,28 +177,92 @@ void OpCollector::Add(const Table& ops) {
   }
 }
 
+std::vector<std::uint32_t> OpCollector::ChosenSites(const activity::Activity& activity) {
+  std::vector<std::uint32_t> chosen;
+  chosen.reserve(activity.sites.size());
+  const bool filters = question_.module.given() || question_.scope.given();
+  for (std::uint32_t i = 0; i < activity.sites.size(); ++i) {
+    const activity::Site& site = activity.sites[i];
+    if (site.events == 0) continue;
+    const activity::Op& op = activity.ops[site.op];
+    if (!filters || (question_.module.Matches(op.module) &&
+                     question_.scope.Matches(GroupOf(Grouping::kScope, op, site).name))) {
+      chosen.push_back(i);
+    } else {
+      left_out_ps_ += site.self_ps;
+    }
+  }
+  return chosen;
+}
+
 void OpCollector::Add(const activity::Activity& activity) {
+  AddSites(activity, ChosenSites(activity));
+}
+
+void OpCollector::AddHost(const Capture& capture, const activity::Activity& activity) {
+  // Among several hosts, any row may come to be shown.
+  if (!question_.most_rows || question_.sort != "self" || by_ == Grouping::kScope ||
+      capture.PlaceOf(activity).hosts > 1)
+    return Add(activity);
+  const Pattern& match = capture.selection().match;
+  const std::vector<std::uint32_t> sites = ChosenSites(activity);
+  const Ranking ranking(activity, by_, sites);
+  const auto group_of = [&](std::uint32_t place) {
+    const activity::Site& site = activity.sites[ranking.groups[place].first_site];
+    return GroupOf(by_, activity.ops[site.op], site);
+  };
+  std::vector<std::uint32_t> order;
+  order.reserve(ranking.groups.size());
+  for (std::uint32_t place = 0; place < ranking.groups.size(); ++place) {
+    if (!match.given() || match.Matches(group_of(place).name)) order.push_back(place);
+  }
+  const std::size_t shown = std::min(order.size(), *question_.most_rows);
+  std::ranges::partial_sort(order, order.begin() + static_cast<std::ptrdiff_t>(shown),
+                            [&](std::uint32_t a, std::uint32_t b) {
+                              const Sum more_ps =
+                                  ranking.groups[a].self_ps - ranking.groups[b].self_ps;
+                              return more_ps != 0 ? more_ps > 0 : group_of(a) < group_of(b);
+                            });
+  rows_left_out_ = order.size() - shown;
+  std::vector<bool> is_shown(ranking.groups.size());
+  for (const std::uint32_t place : std::span(order).first(shown)) is_shown[place] = true;
+  std::vector<std::uint32_t> kept;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    if (is_shown[ranking.of_site[i]]) kept.push_back(sites[i]);
+  }
+  for (std::size_t place = 0; place < is_shown.size(); ++place)
+    left_out_ps_ += is_shown[place] ? 0 : ranking.groups[place].self_ps;
+  AddSites(activity, kept);
+}
+
+void OpCollector::AddSites(const activity::Activity& activity,
+                           std::span<const std::uint32_t> sites) {
   if (rows_.empty()) {
-    // Untouched room costs nothing, and growing would.
-    rows_.reserve(activity.ops.size());
-    if (by_ == Grouping::kOp) places_.Reserve(activity.ops.size());
+    ReserveLarge(rows_, std::min(activity.ops.size(), sites.size()));
+    if (by_ == Grouping::kOp) places_.Reserve(rows_.capacity());
+  }
+  // By op, its place among those whose traits are needed.
+  std::vector<std::uint32_t> places(by_ == Grouping::kOp ? activity.ops.size() : 0,
+                                    ListIndex::kNone);
+  std::vector<std::uint32_t> ops;
+  for (const std::uint32_t site : sites.first(places.empty() ? 0 : sites.size())) {
+    const std::uint32_t op = activity.sites[site].op;
+    if (places[op] != ListIndex::kNone) continue;
+    places[op] = static_cast<std::uint32_t>(ops.size());
+    ops.push_back(op);
   }
   // A loop and its body can share a scope, a source line or a module, but not their time.
   const bool may_enclose = by_ != Grouping::kOp && by_ != Grouping::kKernel;
   const bool loops_stand_apart = by_ == Grouping::kCategory || by_ == Grouping::kFramework;
   const std::vector<Traits> of_op =
-      by_ == Grouping::kOp ? TraitsOf(activity) : std::vector<Traits>();
-  for (const activity::Site& site : activity.sites) {
-    if (site.events == 0) continue;
+      by_ == Grouping::kOp ? TraitsOf(activity, ops) : std::vector<Traits>();
+  for (const std::uint32_t number : sites) {
+    const activity::Site& site = activity.sites[number];
     const activity::Op& op = activity.ops[site.op];
-    const std::string_view label = GroupOf(Grouping::kScope, op, site).name;
-    if (!question_.module.Matches(op.module) || !question_.scope.Matches(label)) {
-      left_out_ps_ += site.self_ps;
-      continue;
-    }
     Traits traits;
     if (by_ == Grouping::kOp) {
-      traits = of_op[site.op];
+      const std::string_view label = GroupOf(Grouping::kScope, op, site).name;
+      traits = of_op[places[site.op]];
       traits.label = label == op.name ? kOwnName : label == op.scope ? traits.scope : WordOf(label);
     } else if (by_ == Grouping::kScope && site.kind != activity::Kind::kCommunication) {
       traits.pass = op.pass;
@@ -202,6 +310,9 @@ Table OpCollector::Finish(std::string name, const Pattern& match, Findings& find
        Ps("self_ps"), Fraction("share"), Text("category"), Text("scope"), Text("pass"),
        Detail(Text("source")), Ps("mean_ps"), Text("shape"), Detail(Text("operand_shapes")),
        Detail(Text("label")), Detail(Text("hlo_category"))});
+  const std::size_t shown = std::min(rows.size(), question_.most_rows.value_or(SIZE_MAX));
+  table.LeaveOut(rows_left_out_ + rows.size() - shown);
+  rows.resize(shown);
   table.Reserve(rows.size());
   const auto text = [&](Word word) { return TextOrNull(strings_[word]); };
   for (std::size_t i = 0; i < rows.size(); ++i) {
@@ -263,7 +374,8 @@ Table RegionCollector::Finish() {
 }
 
 void KeepOpsTable(const Capture& capture, const Table& ops) {
-  if (capture.remembers() && !capture.findings().Has(FindingCode::kOverflow))
+  if (capture.remembers() && ops.rows_left_out() == 0 &&
+      !capture.findings().Has(FindingCode::kOverflow))
     capture.Keep("ops", std::make_shared<const Table>(ops));
 }
 
@@ -274,10 +386,10 @@ Report Ops(Capture& capture, const OpsQuestion& question) {
   OpCollector ops(question);
   RegionCollector regions(capture);
   capture.MapHosts(
-      activity::Detail::kTotals, Capture::Clipping::kClipped,
+      activity::Detail::kTotals, Clipping::kClipped,
       [&](const activity::Activity& activity, TimeRange) {
         OpCollector host(question);
-        if (!kept) host.Add(activity);
+        if (!kept) host.AddHost(capture, activity);
         return host;
       },
       [&](const activity::Activity& activity, OpCollector host) {

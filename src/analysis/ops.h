@@ -19,6 +19,8 @@ struct OpsQuestion {
   Pattern scope;
   Pattern module;
   std::string sort = "self";  // One of OpOrders().
+  // If it is set, the table has only so many rows, and counts the rest.
+  std::optional<std::size_t> most_rows;
 };
 
 const std::vector<std::string>& OpOrders();
@@ -26,18 +28,25 @@ const std::vector<std::string>& OpOrders();
 // Op time summed over devices and hosts.
 class OpCollector {
  public:
-  explicit OpCollector(Grouping by) : OpCollector(OpsQuestion{by}) {}
+  explicit OpCollector(Grouping by = Grouping::kOp) : OpCollector(OpsQuestion{by}) {}
   explicit OpCollector(OpsQuestion question) : question_(std::move(question)), by_(question_.by) {
     strings_.Number("");
   }
 
   void Add(const activity::Activity& activity);
+  // The same for an empty collector. Rows that Finish is sure to leave out are only counted.
+  void AddHost(const Capture& capture, const activity::Activity& activity);
   // Takes those of another host, which were collected for the same question.
   void Add(OpCollector host);
   // Adds what another collector's Finish gave.
   void Add(const Table& ops);
   // The rows that match. Shares are of all op time, whatever was left out. It is empty afterwards.
   Table Finish(std::string name, const Pattern& match, Findings& findings);
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(question_, by_, left_out_ps_, rows_left_out_, strings_, rows_, places_);
+  }
 
  private:
   // A number in `strings_`, where 0 is the empty text.
@@ -66,14 +75,19 @@ class OpCollector {
   };
 
   Word WordOf(std::string_view text) { return text.empty() ? 0 : strings_.Number(text); }
-  // By op.
-  std::vector<Traits> TraitsOf(const activity::Activity& activity);
+  // Of these ops.
+  std::vector<Traits> TraitsOf(const activity::Activity& activity,
+                               std::span<const std::uint32_t> ops);
+  // The time of the others is noted as left out.
+  std::vector<std::uint32_t> ChosenSites(const activity::Activity& activity);
+  void AddSites(const activity::Activity& activity, std::span<const std::uint32_t> sites);
   // The row is added if there is none. It keeps only the traits that all of its ops share.
   Row& RowOf(const Group& group, const Traits& traits);
 
   OpsQuestion question_;
   Grouping by_;
   Sum left_out_ps_ = 0;
+  std::size_t rows_left_out_ = 0;
   StringPool strings_;
   std::vector<Row> rows_;
   ListIndex places_;

@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "analysis/steps.h"
 #include "base/hash_map.h"
+#include "base/parallel.h"
 #include "base/parallel_sort.h"
+#include "base/string_pool.h"
 #include "kernels/short_name.h"
 #include "table/columns.h"
 
@@ -32,20 +35,45 @@ std::vector<std::uint32_t> Fold(const merge::BudgetRows& rows, std::span<const d
                                 double all_ps, const Pattern& match,
                                 std::vector<OutlineRow>& folded) {
   std::vector<std::uint32_t> places(ps.size(), UINT32_MAX);
-  HashMap<std::string, std::uint32_t> by_key;
-  for (std::size_t i = 0; i < ps.size(); ++i) {
-    const merge::BudgetRow& row = rows[i];
-    if (std::round(ps[i]) <= 0 || !match.Matches(row.name)) continue;
-    const std::string name = ps[i] < kLeastShortenedShare * all_ps ? std::string(row.name)
+  constexpr std::size_t kRowsInBlock = 4096;
+  // A block's rows are folded among themselves first.
+  struct Block {
+    StringPool keys;
+    std::vector<OutlineRow> rows;
+  };
+  const auto join = [](std::uint32_t place, OutlineRow row, std::vector<OutlineRow>& all) {
+    if (place == all.size()) return all.push_back(std::move(row));
+    if (all[place].name != row.name)
+      all[place].name = kernels::SharedName(all[place].name, row.name);
+  };
+  const auto rows_of = [&](std::size_t block) {
+    return std::views::iota(block * kRowsInBlock, std::min((block + 1) * kRowsInBlock, ps.size()));
+  };
+  std::vector<Block> blocks(FoldSlots());
+  StringPool keys;
+  ParallelFold(
+      (ps.size() + kRowsInBlock - 1) / kRowsInBlock,
+      [&](std::size_t block, std::size_t slot) {
+        Block& own = blocks[slot] = {};
+        for (const std::size_t i : rows_of(block)) {
+          const merge::BudgetRow& row = rows[i];
+          if (std::round(ps[i]) <= 0 || !match.Matches(row.name)) continue;
+          std::string name = ps[i] < kLeastShortenedShare * all_ps ? std::string(row.name)
                                                                    : kernels::ShortName(row.name);
-    const auto [entry, added] = by_key.try_emplace(
-        kernels::FoldedName(name).append(1, '\0').append(row.kind).append(row.CauseName()),
-        folded.size());
-    places[i] = entry->second;
-    OutlineRow& own = added ? folded.emplace_back(OutlineRow{name, &row}) : folded[entry->second];
-    if (own.name != name) own.name = kernels::SharedName(own.name, name);
-    own.ps += ps[i];
-  }
+          places[i] = own.keys.Number(
+              kernels::FoldedName(name).append(1, '\0').append(row.kind).append(row.CauseName()));
+          join(places[i], {std::move(name), &row}, own.rows);
+        }
+      },
+      [&](std::size_t block, std::size_t slot) {
+        Block& own = blocks[slot];
+        std::vector<std::uint32_t> numbers(own.rows.size());
+        for (std::size_t k = 0; k < numbers.size(); ++k)
+          join(numbers[k] = keys.Number(own.keys[k]), std::move(own.rows[k]), folded);
+        for (const std::size_t i : rows_of(block)) {
+          if (places[i] != UINT32_MAX) folded[places[i] = numbers[places[i]]].ps += ps[i];
+        }
+      });
   return places;
 }
 

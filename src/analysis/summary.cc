@@ -14,62 +14,26 @@ namespace xplainer::analysis {
 
 namespace {
 
-struct OpTotals {
-  OpCollector scopes{Grouping::kScope};
-  OpCollector ops{Grouping::kOp};
-
-  void Add(const activity::Activity& activity) {
-    InParallel([&] { scopes.Add(activity); }, [&] { ops.Add(activity); });
-  }
-  void Add(OpTotals host) {
-    scopes.Add(std::move(host.scopes));
-    ops.Add(std::move(host.ops));
-  }
-};
-
-struct HostSummary {
-  Advisor::Host advice;
-  std::vector<DeviceTimes> devices;
-  OpTotals totals;
-};
-
-Report Summarise(Capture& capture, const GivenWork& given) {
+Report Summarise(Capture& capture, const GivenWork& given, std::optional<std::size_t> rows_shown) {
   using namespace column;
   DeviceCollector devices;
-  OpTotals totals;
+  OpTotals totals{.ops = OpCollector(OpsQuestion{.most_rows = rows_shown})};
   Advisor advisor(capture, given);
-  // Steps and gaps are found among whole ops, so a time filter costs a second pass.
-  const bool one_pass = capture.selection().time.unbounded();
-  const auto measure = [&](const activity::Activity& activity, TimeRange time) {
-    HostSummary host;
-    InParallel([&] { host.advice = advisor.Measure(activity, time); },
-               [&] { host.devices = MeasureDevices(activity, capture.selection(), time); },
-               [&] {
-                 if (one_pass) host.totals.Add(activity);
-               });
-    return host;
-  };
   std::int64_t device_count = 0;
   std::int64_t events = 0;
   std::set<std::string> chips;
   TimeRange events_range = kNoTime;
-  const auto add = [&](const activity::Activity& activity, HostSummary host) {
-    InParallel([&] { advisor.Add(activity, std::move(host.advice)); },
+  capture.Ask(SummaryQuestion{given, {rows_shown}}, [&](HostSummary host) {
+    devices.Add(host.advice.result.place.name, host.devices);
+    InParallel([&] { advisor.Add(std::move(host.advice)); },
                [&] { totals.Add(std::move(host.totals)); });
-    devices.Add(activity.host_name, host.devices);
-    for (const activity::Device& device : activity.devices) {
-      if (!device.has_ops()) continue;
-      device_count += capture.selection().time.Overlaps(device.window) ? 1 : 0;
-      if (!device.chip.name.empty()) chips.insert(device.chip.name);
-    }
-    events += activity.events;
-    events_range.Include(activity.events_range);
-  };
-  capture.MapHosts(activity::Detail::kTimeline, Capture::Clipping::kWhole, measure, add);
-  if (!one_pass) {
-    capture.ForEachHost(activity::Detail::kTotals,
-                        [&](const activity::Activity& activity) { totals.Add(activity); });
-  }
+    device_count += host.devices_at_work;
+    chips.merge(host.chips);
+    events += host.events;
+    events_range.Include(host.events_range);
+  });
+  if (!capture.selection().time.unbounded())
+    capture.Ask(OpTotalsQuestion{rows_shown}, [&](OpTotals host) { totals.Add(std::move(host)); });
   auto [job, advice, facts, outline, headroom, efficiency] = advisor.Finish();
 
   Table summary("summary", {Integer("hosts"), Integer("devices"), Integer("events"), Ps("span_ps"),
@@ -78,7 +42,8 @@ Report Summarise(Capture& capture, const GivenWork& given) {
                   events_range == kNoTime ? Cell() : Cell(events_range.duration_ps()),
                   job->steps.size(), TextOrNull(Listed({chips.begin(), chips.end()}))});
   const Pattern& match = capture.selection().match;
-  Table budget = BudgetTable(*job, match);
+  const JobSteps none;
+  Table budget = BudgetTable(rows_shown ? none : *job, match);
   Table step_time = StepTimeTable(*job);
   Table kinds = KindsTable(*job);
   job.reset();
@@ -93,10 +58,42 @@ Report Summarise(Capture& capture, const GivenWork& given) {
 
 }  // namespace
 
-Report Summary(Capture& capture, const GivenWork& given) {
-  if (given.any()) return Summarise(capture, given);
+void OpTotals::Add(OpTotals host) {
+  scopes.Add(std::move(host.scopes));
+  ops.Add(std::move(host.ops));
+}
+
+OpTotals OpTotalsQuestion::operator()(const Capture& capture, const activity::Activity& activity,
+                                      TimeRange /*time*/) const {
+  OpTotals totals{.ops = OpCollector(OpsQuestion{.most_rows = rows_shown})};
+  InParallel(
+      [&] {
+        if (!rows_shown) totals.scopes.Add(activity);
+      },
+      [&] { totals.ops.AddHost(capture, activity); });
+  return totals;
+}
+
+HostSummary SummaryQuestion::operator()(const Capture& capture, const activity::Activity& activity,
+                                        TimeRange time) const {
+  HostSummary host{.events = activity.events, .events_range = activity.events_range};
+  InParallel([&] { host.advice = AdviceQuestion{given}(capture, activity, time); },
+             [&] { host.devices = MeasureDevices(activity, capture.selection(), time); },
+             [&] {
+               if (time.unbounded()) host.totals = totals(capture, activity, time);
+             });
+  for (const activity::Device& device : activity.devices) {
+    if (!device.has_ops()) continue;
+    host.devices_at_work += time.Overlaps(device.window) ? 1 : 0;
+    if (!device.chip.name.empty()) host.chips.insert(device.chip.name);
+  }
+  return host;
+}
+
+Report Summary(Capture& capture, const GivenWork& given, std::optional<std::size_t> rows_shown) {
+  if (given.any() || rows_shown) return Summarise(capture, given, rows_shown);
   if (const auto kept = capture.Recall<Report>("summary")) return *kept;
-  Report report = Summarise(capture, given);
+  Report report = Summarise(capture, given, std::nullopt);
   if (capture.remembers()) capture.Keep("summary", std::make_shared<const Report>(report));
   return report;
 }

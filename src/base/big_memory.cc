@@ -33,10 +33,8 @@ bool FitsBudget(std::size_t more_bytes) {
   return bytes_in_memory + more_bytes <= (any_spilled ? budget_bytes / 3 : budget_bytes);
 }
 
-// Faulting in small pages would take longer than filling them.
 void* WithHugePages(void* data, std::size_t bytes) {
-  constexpr std::size_t kHugeFromBytes = std::size_t{1} << 22;
-  if (bytes >= kHugeFromBytes) PreferHugePages(data, bytes);
+  PreferHugePagesIfLarge(data, bytes);
   return data;
 }
 
@@ -138,6 +136,11 @@ class SpilledBlocks {
 };
 
 }  // namespace
+
+void PreferHugePagesIfLarge(void* data, std::size_t bytes) {
+  constexpr std::size_t kHugeFromBytes = std::size_t{1} << 22;
+  if (bytes >= kHugeFromBytes) PreferHugePages(data, bytes);
+}
 
 void* AllocateBig(std::size_t bytes) {
   void* data = FitsBudget(bytes) ? nullptr : SpilledBlocks::All().Add(bytes);

@@ -15,6 +15,17 @@ inline constexpr std::size_t kSmallestBigBytes = std::size_t{1} << 18;
 void* AllocateBig(std::size_t bytes);
 void* GrowBig(void* data, std::size_t bytes, std::size_t new_bytes);
 void FreeBig(void* data, std::size_t bytes);
+// For fresh memory of any kind that is about to be filled. Faulting in small pages would take
+// longer than that, and so would missing their addresses in a look-up.
+void PreferHugePagesIfLarge(void* data, std::size_t bytes);
+
+// For a list that may get millions of entries. Untouched room costs nothing, and growing would.
+template <class T>
+void ReserveLarge(std::vector<T>& list, std::size_t count) {
+  list.reserve(count);
+  PreferHugePagesIfLarge(list.data(), list.capacity() * sizeof(T));
+}
+
 void TrimSpilledPages();
 
 // For a walk through one block that leaps, or does so little that it would outrun the thread which

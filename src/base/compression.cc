@@ -13,71 +13,90 @@
 #include "xplainer/error.h"
 
 namespace xplainer {
+class Decompressor::Codec {
+ public:
+  enum class State : std::uint8_t { kGoesOn, kWhole, kCutOff };
+
+  virtual ~Codec() = default;
+  // Gives how much it wrote, which may be nothing.
+  virtual std::size_t Step(std::span<char> piece) = 0;
+
+  std::string_view bytes;
+  std::string file;
+  std::size_t used_bytes = 0;
+  State state = State::kGoesOn;
+
+ protected:
+  [[noreturn]] void Damaged(std::string_view cause) const {
+    throw InputError(
+        fmt::format("{}: the compressed data is damaged ({}); copy the file again", file, cause));
+  }
+};
+
 namespace {
 
 constexpr std::size_t kPieceBytes = std::size_t{1} << 20;
 constexpr std::uint64_t kAlwaysAllowedBytes = std::uint64_t{512} << 20;
 constexpr std::uint64_t kMaxExpansion = 250;
 
-using PieceWriter = std::function<void(std::string_view, std::size_t)>;
-
-[[noreturn]] void ThrowDamagedStream(std::string_view file, std::string_view cause) {
-  throw InputError(
-      fmt::format("{}: the compressed data is damaged ({}); copy the file again", file, cause));
-}
-
 // ISA-L inflates several times as fast as zlib.
-bool Inflate(std::string_view bytes, Compression compression, std::string_view file,
-             const PieceWriter& write) {
-  constexpr std::size_t kMostOffered = std::size_t{1} << 30;
-  const auto stream = std::make_unique<inflate_state>();
-  const auto start_member = [&] {
-    isal_inflate_init(stream.get());
-    stream->crc_flag = compression == Compression::kGzip ? ISAL_GZIP : ISAL_ZLIB;
-  };
-  start_member();
-  std::string piece(kPieceBytes, '\0');
-  for (std::size_t read = 0;;) {
-    const auto offered = static_cast<std::uint32_t>(std::min(bytes.size() - read, kMostOffered));
-    stream->next_in = reinterpret_cast<std::uint8_t*>(const_cast<char*>(bytes.data() + read));
-    stream->avail_in = offered;
-    stream->next_out = reinterpret_cast<std::uint8_t*>(piece.data());
-    stream->avail_out = kPieceBytes;
-    const int status = isal_inflate(stream.get());
-    if (status != ISAL_DECOMP_OK) {
-      ThrowDamagedStream(file,
-                         status == ISAL_INCORRECT_CHECKSUM ? "wrong checksum" : "invalid data");
-    }
-    read += offered - stream->avail_in;
-    const bool finished = stream->block_state == ISAL_BLOCK_FINISH;
-    // It reads a few bytes ahead.
-    const std::size_t used =
-        read - static_cast<std::size_t>(std::max(stream->read_in_length, 0) / CHAR_BIT);
-    write({piece.data(), kPieceBytes - stream->avail_out}, used);
-    if (!finished) {
-      if (read == bytes.size() && stream->avail_out > 0) return false;
-      continue;
-    }
-    read = used;
-    // Archivers pad with zeros; anything else is another member.
-    if (bytes.find_first_not_of('\0', read) == std::string_view::npos) return true;
-    start_member();
-  }
-}
+class Inflater : public Decompressor::Codec {
+ public:
+  explicit Inflater(Compression compression) : compression_(compression) { StartMember(); }
 
-bool DecompressZstd(std::string_view bytes, std::string_view file, const PieceWriter& write) {
-  const std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
-                                                                        ZSTD_freeDCtx);
-  std::string piece(kPieceBytes, '\0');
-  ZSTD_inBuffer in{bytes.data(), bytes.size(), 0};
-  while (true) {
-    ZSTD_outBuffer out{piece.data(), piece.size(), 0};
-    const std::size_t wanted = ZSTD_decompressStream(context.get(), &out, &in);
-    if (ZSTD_isError(wanted) != 0) ThrowDamagedStream(file, ZSTD_getErrorName(wanted));
-    write({piece.data(), out.pos}, in.pos);
-    if (in.pos == in.size && (wanted == 0 || out.pos < out.size)) return wanted == 0;
+  std::size_t Step(std::span<char> piece) override {
+    constexpr std::size_t kMostOffered = std::size_t{1} << 30;
+    const auto offered = static_cast<std::uint32_t>(std::min(bytes.size() - read_, kMostOffered));
+    stream_.next_in = reinterpret_cast<std::uint8_t*>(const_cast<char*>(bytes.data() + read_));
+    stream_.avail_in = offered;
+    stream_.next_out = reinterpret_cast<std::uint8_t*>(piece.data());
+    stream_.avail_out = static_cast<std::uint32_t>(piece.size());
+    const int status = isal_inflate(&stream_);
+    if (status != ISAL_DECOMP_OK)
+      Damaged(status == ISAL_INCORRECT_CHECKSUM ? "wrong checksum" : "invalid data");
+    read_ += offered - stream_.avail_in;
+    // It reads a few bytes ahead.
+    used_bytes = read_ - static_cast<std::size_t>(std::max(stream_.read_in_length, 0) / CHAR_BIT);
+    const std::size_t written = piece.size() - stream_.avail_out;
+    if (stream_.block_state == ISAL_BLOCK_FINISH) {
+      read_ = used_bytes;
+      // Archivers pad with zeros; anything else is another member.
+      if (bytes.find_first_not_of('\0', read_) == std::string_view::npos) state = State::kWhole;
+      StartMember();
+    } else if (read_ == bytes.size() && written < piece.size()) {
+      state = State::kCutOff;
+    }
+    return written;
   }
-}
+
+ private:
+  void StartMember() {
+    isal_inflate_init(&stream_);
+    stream_.crc_flag = compression_ == Compression::kGzip ? ISAL_GZIP : ISAL_ZLIB;
+  }
+
+  Compression compression_;
+  inflate_state stream_{};
+  std::size_t read_ = 0;
+};
+
+class ZstdReader : public Decompressor::Codec {
+ public:
+  std::size_t Step(std::span<char> piece) override {
+    ZSTD_inBuffer in{bytes.data(), bytes.size(), used_bytes};
+    ZSTD_outBuffer out{piece.data(), piece.size(), 0};
+    const std::size_t wanted = ZSTD_decompressStream(context_.get(), &out, &in);
+    if (ZSTD_isError(wanted) != 0) Damaged(ZSTD_getErrorName(wanted));
+    used_bytes = in.pos;
+    if (in.pos == in.size && (wanted == 0 || out.pos < out.size))
+      state = wanted == 0 ? State::kWhole : State::kCutOff;
+    return out.pos;
+  }
+
+ private:
+  std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context_{ZSTD_createDCtx(),
+                                                                   ZSTD_freeDCtx};
+};
 
 }  // namespace
 
@@ -87,35 +106,62 @@ Compression DetectCompression(std::string_view bytes) {
   return zstd ? Compression::kZstd : Compression::kNone;
 }
 
+Decompressor::Decompressor(std::string_view bytes, Compression compression, std::string file)
+    : limit_bytes_(std::max(kAlwaysAllowedBytes, kMaxExpansion * bytes.size())) {
+  if (compression == Compression::kZstd) {
+    codec_ = std::make_unique<ZstdReader>();
+  } else {
+    codec_ = std::make_unique<Inflater>(compression);
+  }
+  codec_->bytes = bytes;
+  codec_->file = std::move(file);
+}
+
+Decompressor::~Decompressor() = default;
+
+std::size_t Decompressor::Read(std::span<char> piece) {
+  std::size_t size = 0;
+  while (size < piece.size() && codec_->state == Codec::State::kGoesOn)
+    size += codec_->Step(piece.subspan(size));
+  written_bytes_ += size;
+  if (written_bytes_ > limit_bytes_) {
+    throw InputError(
+        fmt::format("{}: it expands past the limit of {}, which no real record of its size does; "
+                    "if you trust it, decompress it first",
+                    codec_->file, FormatBytes(static_cast<double>(limit_bytes_))));
+  }
+  return size;
+}
+
+std::size_t Decompressor::used_bytes() const { return codec_->used_bytes; }
+
+bool Decompressor::cut_off() const { return codec_->state == Codec::State::kCutOff; }
+
 bool Decompress(std::string_view bytes, Compression compression, std::string_view file,
-                const PieceWriter& write) {
-  const std::uint64_t limit = std::max(kAlwaysAllowedBytes, kMaxExpansion * bytes.size());
-  std::uint64_t written = 0;
-  const PieceWriter limited = [&](std::string_view piece, std::size_t read) {
-    written += piece.size();
-    if (written > limit) {
-      throw InputError(
-          fmt::format("{}: it expands past the limit of {}, which no real record of its size does; "
-                      "if you trust it, decompress it first",
-                      file, FormatBytes(static_cast<double>(limit))));
-    }
-    write(piece, read);
-  };
-  return compression == Compression::kZstd ? DecompressZstd(bytes, file, limited)
-                                           : Inflate(bytes, compression, file, limited);
+                const std::function<void(std::string_view, std::size_t)>& write) {
+  Decompressor stream(bytes, compression, std::string(file));
+  std::string piece(kPieceBytes, '\0');
+  for (std::size_t size = kPieceBytes; size == kPieceBytes;) {
+    size = stream.Read(piece);
+    write({piece.data(), size}, stream.used_bytes());
+  }
+  return !stream.cut_off();
 }
 
 std::string DecompressStart(std::string_view bytes, Compression compression, std::size_t size) {
   if (compression == Compression::kNone) return std::string(bytes.substr(0, size));
-  struct Enough {};
+  // Small, so that little is lost with the piece that has the damage.
+  constexpr std::size_t kStartPieceBytes = std::size_t{64} << 10;
+  Decompressor stream(bytes, compression, "");
   std::string start;
+  std::string piece(std::min(size, kStartPieceBytes), '\0');
   try {
-    Decompress(bytes, compression, "", [&](std::string_view piece, std::size_t) {
-      start += piece.substr(0, size - start.size());
-      if (start.size() == size) throw Enough();
-    });
-  } catch (const Enough&) {
-    return start;
+    while (start.size() < size) {
+      const std::size_t read =
+          stream.Read(std::span(piece).first(std::min(piece.size(), size - start.size())));
+      if (read == 0) break;
+      start.append(piece, 0, read);
+    }
   } catch (const InputError&) {
     return start;
   }

@@ -24,6 +24,11 @@ class Findings {
   bool HasErrors() const;
   const std::vector<Finding>& list() const { return list_; }
 
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(list_);
+  }
+
  private:
   std::vector<Finding> list_;
 };

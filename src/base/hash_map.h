@@ -9,6 +9,7 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 namespace xplainer {
 
@@ -54,28 +55,51 @@ class HashMap : public tsl::robin_map<Key, Value, Hash> {
 class ListIndex {
  public:
   static constexpr std::uint32_t kNone = UINT32_MAX;
+  static constexpr std::size_t kAhead = 16;
 
   // The place of the thing with this hash for which same(place) holds, or kNone.
   template <class Same>
   std::uint32_t Find(std::uint64_t hash, Same same) const {
-    for (std::uint32_t key = KeyOf(hash);; ++key) {
-      const auto found = places_.find(key);
-      if (found == places_.end()) return kNone;
-      if (same(found->second)) return found->second;
+    if (slots_.empty()) return kNone;
+    const std::uint32_t key = KeyOf(hash);
+    for (std::size_t slot = FirstSlotOf(key);; slot = NextSlot(slot)) {
+      const auto [own_key, place] = slots_[slot];
+      if (place == kNone || (own_key == key && same(place))) return place;
     }
   }
-
   void Add(std::uint64_t hash, std::size_t place) {
-    std::uint32_t key = KeyOf(hash);
-    while (!places_.try_emplace(key, static_cast<std::uint32_t>(place)).second) ++key;
+    if (4 * ++size_ > 3 * slots_.size()) Reserve(2 * size_);
+    Insert({KeyOf(hash), static_cast<std::uint32_t>(place)});
+  }
+  void Reserve(std::size_t count);
+  // In a large index, waiting for memory is most of a look-up, unless it is announced kAhead
+  // earlier.
+  void Expect(std::uint64_t hash) const {
+    __builtin_prefetch(slots_.data() + FirstSlotOf(KeyOf(hash)));
   }
 
-  void Reserve(std::size_t count) { places_.reserve(count); }
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(slots_, size_);
+  }
 
  private:
-  static std::uint32_t KeyOf(std::uint64_t hash) { return static_cast<std::uint32_t>(hash >> 32); }
+  struct Slot {
+    std::uint32_t key = 0;
+    std::uint32_t place = kNone;
+  };
 
-  HashMap<std::uint32_t, std::uint32_t> places_;
+  static std::uint32_t KeyOf(std::uint64_t hash) { return static_cast<std::uint32_t>(hash >> 32); }
+  std::size_t FirstSlotOf(std::uint32_t key) const { return key * slots_.size() >> 32; }
+  std::size_t NextSlot(std::size_t slot) const { return slot + 1 == slots_.size() ? 0 : slot + 1; }
+  void Insert(Slot entry) {
+    std::size_t slot = FirstSlotOf(entry.key);
+    while (slots_[slot].place != kNone) slot = NextSlot(slot);
+    slots_[slot] = entry;
+  }
+
+  std::vector<Slot> slots_;
+  std::size_t size_ = 0;
 };
 
 }  // namespace xplainer

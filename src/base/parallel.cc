@@ -13,13 +13,7 @@
 #include <optional>
 #include <vector>
 
-#include "xplainer/error.h"
-
 namespace xplainer {
-
-void CheckStop(const std::stop_token& stop) {
-  if (stop.stop_requested()) throw Cancelled();
-}
 
 void WithThreads(int threads, const std::function<void()>& work) {
   if (threads == 0) {
@@ -64,13 +58,13 @@ void ParallelFor(std::size_t count, const std::function<void(std::size_t)>& body
 // Enough for the other threads to go on while a fold waits for fresh memory.
 std::size_t FoldSlots() { return std::min<std::size_t>(8 * ThreadCount(), 32); }
 
-void ParallelFold(std::size_t count, const std::function<void(std::size_t, std::size_t)>& map,
-                  const std::function<void(std::size_t, std::size_t)>& fold) {
+void ParallelFoldWhile(const std::function<bool(std::size_t)>& there_is, const FoldStage& map,
+                       const FoldStage& fold, std::size_t slots) {
   struct Item {
     std::size_t index;
     std::size_t slot;
   };
-  const std::size_t slots = FoldSlots();
+
   std::vector<std::exception_ptr> failures(slots);
   // The slot freed last is taken first: its buffers are in the cache, and most are never touched.
   std::mutex mutex;
@@ -78,7 +72,7 @@ void ParallelFold(std::size_t count, const std::function<void(std::size_t, std::
   std::iota(free_slots.rbegin(), free_slots.rend(), 0);
   std::size_t next = 0;
   const auto take = [&](tbb::flow_control& control) {
-    if (next == count) {
+    if (!there_is(next)) {
       control.stop();
       return Item{};
     }

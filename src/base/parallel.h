@@ -5,10 +5,14 @@
 #include <functional>
 #include <stop_token>
 
+#include "xplainer/error.h"
+
 namespace xplainer {
 
 // Throws Cancelled if a stop was requested.
-void CheckStop(const std::stop_token& stop);
+inline void CheckStop(const std::stop_token& stop) {
+  if (stop.stop_requested()) throw Cancelled();
+}
 
 // Runs `work`, giving the loops below `threads` threads; 0 means all that the process may use.
 void WithThreads(int threads, const std::function<void()>& work);
@@ -40,9 +44,17 @@ void InParallel(const Jobs&... jobs) {
 // The most items that ParallelFold has in flight.
 std::size_t FoldSlots();
 
-// Calls map(i, slot) in parallel, then fold(i, slot) one at a time in order of i. Between the two
-// no other item has that slot, so buffers can be reused. Errors surface in order of i.
-void ParallelFold(std::size_t count, const std::function<void(std::size_t, std::size_t)>& map,
-                  const std::function<void(std::size_t, std::size_t)>& fold);
+using FoldStage = std::function<void(std::size_t i, std::size_t slot)>;
+
+// For as long as there_is(i), which is asked in order of i, calls map(i, slot) in parallel and then
+// fold(i, slot) one at a time in order of i. Between the two no other item has that slot, so
+// buffers can be reused. Errors of these two surface in order of i.
+void ParallelFoldWhile(const std::function<bool(std::size_t)>& there_is, const FoldStage& map,
+                       const FoldStage& fold, std::size_t slots = FoldSlots());
+
+inline void ParallelFold(std::size_t count, const FoldStage& map, const FoldStage& fold,
+                         std::size_t slots = FoldSlots()) {
+  ParallelFoldWhile([count](std::size_t i) { return i < count; }, map, fold, slots);
+}
 
 }  // namespace xplainer

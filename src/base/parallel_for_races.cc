@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "base/parallel.h"
-#include "xplainer/error.h"
 
 namespace xplainer {
 namespace {
@@ -64,10 +63,6 @@ std::exception_ptr FailureOf(const std::function<void()>& work) {
 
 }  // namespace
 
-void CheckStop(const std::stop_token& stop) {
-  if (stop.stop_requested()) throw Cancelled();
-}
-
 void WithThreads(int threads, const std::function<void()>& work) {
   if (threads == 0) {
     work();
@@ -98,14 +93,25 @@ void ParallelFor(std::size_t count, const std::function<void(std::size_t)>& body
 
 std::size_t FoldSlots() { return ThreadCount(); }
 
-void ParallelFold(std::size_t count, const std::function<void(std::size_t, std::size_t)>& map,
-                  const std::function<void(std::size_t, std::size_t)>& fold) {
+void ParallelFoldWhile(const std::function<bool(std::size_t)>& there_is, const FoldStage& map,
+                       const FoldStage& fold, std::size_t slots) {
   std::mutex mutex;
   std::condition_variable turn_came;
   std::size_t turn = 0;
   std::exception_ptr first_failure;
-  OnFreeThreads(count, [&](std::size_t slot, std::size_t stride) {
-    for (std::size_t i = slot; i < count; i += stride) {
+  std::mutex taking;
+  std::size_t next = 0;
+  bool ended = false;
+  std::exception_ptr failure_to_take;
+  const auto take = [&](std::size_t& i) {
+    const std::scoped_lock lock(taking);
+    if (!ended) failure_to_take = FailureOf([&] { ended = !there_is(next); });
+    ended = ended || failure_to_take;
+    i = next++;
+    return !ended;
+  };
+  OnFreeThreads(slots, [&](std::size_t slot, std::size_t /*threads*/) {
+    for (std::size_t i = 0; take(i);) {
       const std::exception_ptr failure = FailureOf([&] { map(i, slot); });
       std::unique_lock lock(mutex);
       turn_came.wait(lock, [&] { return turn == i; });
@@ -115,6 +121,7 @@ void ParallelFold(std::size_t count, const std::function<void(std::size_t, std::
     }
   });
   if (first_failure) std::rethrow_exception(first_failure);
+  if (failure_to_take) std::rethrow_exception(failure_to_take);
 }
 
 }  // namespace xplainer

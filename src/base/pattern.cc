@@ -17,6 +17,10 @@ Pattern::Pattern(const std::string& expression)
   }
 }
 
+std::optional<std::string> Pattern::expression() const {
+  return regex_ ? std::optional(regex_->pattern()) : std::nullopt;
+}
+
 bool Pattern::Matches(std::string_view text) const {
   return !regex_ || re2::RE2::PartialMatch({text.data(), text.size()}, *regex_);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,7 @@ class Pattern {
   explicit Pattern(const std::string& expression);
 
   bool given() const { return regex_ != nullptr; }
+  std::optional<std::string> expression() const;
   bool Matches(std::string_view text) const;
 
  private:

@@ -22,9 +22,12 @@ class StringPool {
 
   std::uint32_t Number(std::string_view text) {
     const std::size_t hash = Hash()(text);
-    if (const auto found = numbers_.find(text, hash); found != numbers_.end()) return found->second;
+    const std::uint32_t known =
+        numbers_.Find(hash, [&](std::uint32_t place) { return strings_[place] == text; });
+    if (known != ListIndex::kNone) return known;
     const auto number = static_cast<std::uint32_t>(strings_.size());
-    numbers_.emplace(strings_.emplace_back(Copy(text)), number);
+    numbers_.Add(hash, number);
+    strings_.push_back(Copy(text));
     return number;
   }
 
@@ -38,7 +41,7 @@ class StringPool {
   std::unique_ptr<std::pmr::monotonic_buffer_resource> arena_ =
       std::make_unique<std::pmr::monotonic_buffer_resource>();
   std::vector<std::string_view> strings_;
-  HashMap<std::string_view, std::uint32_t> numbers_;
+  ListIndex numbers_;
 };
 
 }  // namespace xplainer

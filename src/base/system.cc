@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <fstream>
 
 #include "base/strings.h"
@@ -29,7 +30,11 @@ void* GrowMapping(void* data, std::size_t bytes, std::size_t new_bytes) {
   return mremap(data, bytes, new_bytes, MREMAP_MAYMOVE);
 }
 
-void PreferHugePages(void* data, std::size_t bytes) { madvise(data, bytes, MADV_HUGEPAGE); }
+void PreferHugePages(void* data, std::size_t bytes) {
+  const std::size_t lead =
+      reinterpret_cast<std::uintptr_t>(data) % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  madvise(static_cast<char*>(data) - lead, lead + bytes, MADV_HUGEPAGE);
+}
 
 bool SetExtendedAttribute(const std::string& path, const char* name, std::string_view value) {
   return setxattr(path.c_str(), name, value.data(), value.size(), 0) == 0;

@@ -11,6 +11,11 @@ set_target_properties(xplainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BI
                                           STATIC_PROTOBUF ON)
 target_link_options(xplainer PRIVATE LINKER:--as-needed $<$<CONFIG:Release>:LINKER:--gc-sections>)
 
+add_executable(serial_share EXCLUDE_FROM_ALL main.cc "${PROJECT_SOURCE_DIR}/benchmarks/serial_share.cc")
+xplainer_compile_options(serial_share)
+target_link_libraries(serial_share PRIVATE xplainer_cli)
+set_target_properties(serial_share PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
 # The gRPC and HTTP modules are opened by name, through the run path.
 add_dependencies(xplainer xplainer_grpc xplainer_http)
 file(RELATIVE_PATH module_dir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}/xplainer")

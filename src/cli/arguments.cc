@@ -148,10 +148,12 @@ std::optional<Invocation> ParseArguments(const std::vector<Command>& commands,
   Invocation invocation;
   std::map<std::string, CLI::App*> groups;
   for (const Command& command : commands) {
+    // Declaring every command would cost a millisecond of every start.
+    const bool chosen = FirstWord(command) == arguments.front();
+    if (!chosen && arguments.front() != "--help" && arguments.front() != "-h") continue;
     const std::string last_word(Split(command.name, ' ').back());
     CLI::App* app = ParentOf(root, command, groups).add_subcommand(last_word, command.summary);
-    // Declaring every command's options would cost a millisecond of every start.
-    if (FirstWord(command) == arguments.front()) DeclareCommand(*app, command, invocation);
+    if (chosen) DeclareCommand(*app, command, invocation);
   }
 
   // CLI11 would hand what follows "--" to the parent of the command.

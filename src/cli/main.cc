@@ -57,7 +57,9 @@ int RunCommand(const Invocation& given) {
   TakePresentation(command, local.options);
   Report report = downloads.copies().Named([&] {
     const Progress progress(command);
-    return Execute(command, Request(command, local.inputs, local.options, stop));
+    Request request(command, local.inputs, local.options, stop);
+    request.ShowOnly(presentation.RowsShown());
+    return Execute(command, request);
   });
   const Outcome outcome = report.outcome;
   Present(command, presentation, std::move(report), out);

@@ -72,6 +72,9 @@ struct Arguments {
 };
 
 class Request;
+namespace analysis {
+class Cluster;
+}
 
 // One entry of the list that drives the command line, the Python package and the viewer.
 struct Command {
@@ -115,6 +118,12 @@ class Request {
   // or bytes for a run has added it.
   std::vector<std::vector<Input>> Runs(std::string_view name) const;
   void AddRun(const std::string& name, std::vector<Input> files);
+  // The machines behind --scheduler, which only Python can reach. They must outlive the command.
+  void UseCluster(analysis::Cluster& cluster) { cluster_ = &cluster; }
+  analysis::Cluster* cluster() const { return cluster_; }
+  // Set if only the command's own view will see its report, so that it may leave out the rest.
+  void ShowOnly(std::optional<std::size_t> rows) { rows_shown_ = rows; }
+  std::optional<std::size_t> rows_shown() const { return rows_shown_; }
 
   // Whether its command has this option.
   bool Takes(std::string_view name) const { return values_.contains(name); }
@@ -132,6 +141,8 @@ class Request {
   std::map<std::string, std::vector<std::string>, std::less<>> values_;
   std::multimap<std::string, std::vector<Input>, std::less<>> runs_;
   std::stop_token stop_;
+  analysis::Cluster* cluster_ = nullptr;
+  std::optional<std::size_t> rows_shown_;
 };
 
 // Whether it answers a question about this record, and does nothing else.

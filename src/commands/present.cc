@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/findings.h"
+#include "base/parallel.h"
 #include "base/strings.h"
 #include "table/csv.h"
 #include "table/json.h"
@@ -37,6 +38,11 @@ PageStyle StyleFor(const Presentation& presentation) {
 
 }  // namespace
 
+std::optional<std::size_t> Presentation::RowsShown() const {
+  if (format != "text" || table || top == kAllRows) return std::nullopt;
+  return top.value_or(Page::kScreenful);
+}
+
 std::vector<Option> PresentationOptions(const Command& command) {
   std::vector<Option> options = {
       {"format",
@@ -65,6 +71,9 @@ Presentation TakePresentation(const Command& command, Options& options) {
     if (*rows < 0) throw UsageError("--top takes a number of rows, or 0 for all");
     presentation.top = *rows == 0 ? kAllRows : static_cast<std::size_t>(*rows);
   }
+  // Execute refuses a count that is out of range.
+  if (const auto threads = options.find("threads"); threads != options.end())
+    presentation.threads = ParseNumber<int>(threads->second).value_or(0);
   return presentation;
 }
 
@@ -74,9 +83,10 @@ void Present(const Command& command, const Presentation& presentation, Report re
   const auto write = [&](std::string_view text) { out.Write(text); };
   const std::size_t top = presentation.top.value_or(kAllRows);
   if (presentation.format == "json") {
-    WriteJson(report, write, top);
+    WithThreads(presentation.threads, [&] { WriteJson(report, write, top); });
   } else if (presentation.format == "csv") {
-    if (!report.tables.empty()) WriteCsv(report.tables.front(), write, top);
+    if (!report.tables.empty())
+      WithThreads(presentation.threads, [&] { WriteCsv(report.tables.front(), write, top); });
     // CSV has no place for findings, and they must reach the user.
     Page({}, [](std::string_view text) {
       std::fwrite(text.data(), 1, text.size(), stderr);

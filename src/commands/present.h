@@ -16,6 +16,10 @@ struct Presentation {
   std::string output = "-";
   std::optional<std::string> table;
   std::optional<std::size_t> top;
+  int threads = 0;  // As for WithThreads.
+
+  // The most rows of a table that the command's own view shows; nothing if all may be needed.
+  std::optional<std::size_t> RowsShown() const;
 };
 
 std::vector<Option> PresentationOptions(const Command& command);

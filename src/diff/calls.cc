@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 #include "base/parallel.h"
+#include "diff/questions.h"
 #include "diff/record.h"
 #include "diff/units.h"
 #include "merge/counted_steps.h"
@@ -35,88 +37,25 @@ std::vector<std::string> ProgramTraits(const std::vector<const activity::Op*>& o
   return {shapes.begin(), shapes.end()};
 }
 
-// The calls of one program, or of one scope in it, on every device so far.
-struct Callee {
-  Timing timing;
-  HashMap<std::int64_t, std::size_t> place_of_call;
-  double longest_cut_ps = 0;
-
-  // A call takes as long as its slowest device, so that device explains it.
-  void Add(const analysis::DeviceCall& call, Parts parts) {
-    const auto [entry, is_new] = place_of_call.try_emplace(call.number, timing.parts.size());
-    const std::size_t place = entry->second;
-    if (is_new) {
-      timing.numbers.push_back(static_cast<std::int64_t>(place));
-      timing.periods_ps.push_back(0);
-      timing.parts.emplace_back();
-    }
-    if (static_cast<double>(call.ps) <= timing.periods_ps[place]) return;
-    timing.periods_ps[place] = static_cast<double>(call.ps);
-    timing.parts[place] = std::move(parts);
-  }
-
-  // It keeps only its own units, so that comparing it takes no longer among many programs.
-  Timing Finish() {
-    if (longest_cut_ps > 0 && merge::IsSlowOutlier(longest_cut_ps, timing.periods_ps)) {
-      timing.uncounted_outliers.push_back({"a call of " + timing.name + " that the capture cut",
-                                           longest_cut_ps, stats::Median(timing.periods_ps)});
-    }
-    std::map<std::uint32_t, std::uint32_t> places;
-    for (const Work& work : timing.works) places[work.unit] = 0;
-    for (const Parts& parts : timing.parts) {
-      for (const steps::Part& part : parts) places[part.row] = 0;
-    }
-    for (auto& [unit, place] : places) {
-      place = static_cast<std::uint32_t>(timing.units.size());
-      timing.units.push_back(unit);
-    }
-    for (Parts& parts : timing.parts) {
-      for (steps::Part& part : parts) part.row = places[part.row];
-    }
-    for (Work& work : timing.works) work.unit = places[work.unit];
-    return std::move(timing);
-  }
-};
-
 class CallRecorder {
  public:
-  CallRecorder(analysis::Grouping by, const Pattern& pattern, TimeRange time)
-      : units_(by, record_), pattern_(pattern), time_(time) {}
-
-  void AddHost(const activity::Activity& activity) {
-    NoteSettings(activity, record_);
-    totals_.Add(activity, {}, {}, time_);
-    ops_of_program_.clear();
+  CallRecorder(const CallsQuestion& question, const activity::Activity& activity, CallsOfHost& host)
+      : host_(host), units_(question.by, activity, host.tallied) {
+    host.tallied.totals = {activity, {}, {}, question.chosen_time};
     for (const activity::Op& op : activity.ops)
       ops_of_program_[{op.module, op.program_id}].push_back(&op);
-    const std::vector<std::uint32_t>& unit_of_site = units_.StartHost(activity);
     std::vector<std::uint32_t> unit_of_state;
     for (const activity::HostState& state : activity.host.states) {
       const std::string_view name =
           state.annotation.empty() ? CauseName(state.cause) : state.annotation;
-      unit_of_state.push_back(units_.Number({"idle", name}));
+      unit_of_state.push_back(host.tallied.Number({"idle", name}));
     }
-    const steps::BudgetRows rows{unit_of_site, unit_of_state, record_.units.size()};
-    const analysis::CallFinder finder(activity, pattern_, time_);
+    const steps::BudgetRows rows{units_.unit_of_site(), unit_of_state,
+                                 host.tallied.record.units.size()};
+    const analysis::CallFinder finder(activity, question.calls, question.chosen_time);
     for (const activity::Device& device : activity.devices) {
-      if (!device.has_ops() || device.auxiliary) continue;
-      ++devices_;
-      AddDevice(activity, device, finder, rows);
+      if (device.has_ops() && !device.auxiliary) AddDevice(activity, device, finder, rows);
     }
-  }
-
-  RunRecord Finish(const Findings& findings) {
-    for (Callee& callee : callees_) record_.timings.push_back(callee.Finish());
-    record_.totals = totals_.Finish();
-    record_.devices = devices_;
-    record_.settings["devices"].insert(std::to_string(devices_));
-    NoteFindings(findings, record_);
-    if (callees_.empty()) {
-      record_.findings.Fail(FindingCode::kMissingCalls,
-                            "--calls matches no function or scope; `xplainer ops --by module` and "
-                            "`--by scope` list them");
-    }
-    return std::move(record_);
   }
 
  private:
@@ -167,13 +106,14 @@ class CallRecorder {
   void AddDevice(const activity::Activity& activity, const activity::Device& device,
                  const analysis::CallFinder& finder, const steps::BudgetRows& rows) {
     std::vector<analysis::DeviceCall> cut;
-    const std::vector<analysis::DeviceCall> calls = finder.On(device, record_.findings, &cut);
+    const std::vector<analysis::DeviceCall> calls =
+        finder.On(device, host_.tallied.record.findings, &cut);
     std::vector<Parts> split = SplitCalls(activity, device, finder, rows, calls);
     std::map<analysis::CallKey, std::vector<TimeRange>> ranges;
     for (std::size_t i = 0; i < calls.size(); ++i) {
       const analysis::DeviceCall& call = calls[i];
       if (call.ps <= 0) continue;
-      CalleeOf(call.key).Add(call, std::move(split[i]));
+      CalleeOf(call.key).Add(call.number, static_cast<double>(call.ps), std::move(split[i]));
       ranges[call.key].push_back(call.run->range);
     }
     for (const analysis::DeviceCall& call : cut) {
@@ -189,25 +129,18 @@ class CallRecorder {
 
   Callee& CalleeOf(const analysis::CallKey& key) {
     const auto& [name, module, id] = key;
-    const auto [entry, is_new] =
-        places_.try_emplace({std::string(name), std::string(module), id}, callees_.size());
+    const auto [entry, is_new] = places_.try_emplace(key, host_.callees.size());
     if (is_new) {
       Timing timing{std::string(name), ProgramTraits(ops_of_program_[{module, id}]), id};
       if (name != module) timing.traits.insert(timing.traits.begin(), "in " + std::string(module));
-      callees_.push_back({std::move(timing)});
+      host_.callees.push_back({{std::string(name), std::string(module), id}, std::move(timing)});
     }
-    return callees_[entry->second];
+    return host_.callees[entry->second];
   }
 
-  RunRecord record_;
+  CallsOfHost& host_;
   UnitTable units_;
-  const Pattern& pattern_;
-  TimeRange time_;
-  TotalsCollector totals_;
-  std::vector<Callee> callees_;  // In the order of their first calls.
-  std::map<std::tuple<std::string, std::string, std::optional<std::uint64_t>>, std::size_t> places_;
-  std::size_t devices_ = 0;
-  // For the current host.
+  std::map<analysis::CallKey, std::size_t> places_;
   std::map<std::pair<std::string_view, std::optional<std::uint64_t>>,
            std::vector<const activity::Op*>>
       ops_of_program_;
@@ -215,13 +148,80 @@ class CallRecorder {
 
 }  // namespace
 
+// A call takes as long as its slowest device, so that device explains it.
+void Callee::Add(std::int64_t number, double ps, Parts parts) {
+  const auto [entry, is_new] = place_of_call.try_emplace(number, timing.parts.size());
+  const std::size_t place = entry->second;
+  if (is_new) {
+    timing.numbers.push_back(number);
+    timing.periods_ps.push_back(0);
+    timing.parts.emplace_back();
+  }
+  if (ps <= timing.periods_ps[place]) return;
+  timing.periods_ps[place] = ps;
+  timing.parts[place] = std::move(parts);
+}
+
+// It keeps only its own units, so that comparing it takes no longer among many programs.
+Timing Callee::Finish() {
+  std::iota(timing.numbers.begin(), timing.numbers.end(), 0);
+  if (longest_cut_ps > 0 && merge::IsSlowOutlier(longest_cut_ps, timing.periods_ps)) {
+    timing.uncounted_outliers.push_back({"a call of " + timing.name + " that the capture cut",
+                                         longest_cut_ps, stats::Median(timing.periods_ps)});
+  }
+  std::map<std::uint32_t, std::uint32_t> places;
+  for (const Work& work : timing.works) places[work.unit] = 0;
+  for (const Parts& parts : timing.parts) {
+    for (const steps::Part& part : parts) places[part.row] = 0;
+  }
+  for (auto& [unit, place] : places) {
+    place = static_cast<std::uint32_t>(timing.units.size());
+    timing.units.push_back(unit);
+  }
+  for (Parts& parts : timing.parts) {
+    for (steps::Part& part : parts) part.row = places[part.row];
+  }
+  for (Work& work : timing.works) work.unit = places[work.unit];
+  return std::move(timing);
+}
+
+CallsOfHost CallsQuestion::operator()(const analysis::Capture& /*capture*/,
+                                      const activity::Activity& activity,
+                                      TimeRange /*time*/) const {
+  CallsOfHost host;
+  const CallRecorder recorder(*this, activity, host);
+  return host;
+}
+
 RunRecord RecordCalls(analysis::Capture& capture, analysis::Grouping by, const Pattern& calls) {
-  CallRecorder recorder(by, calls, capture.selection().time);
-  capture.ForEachHost(
-      activity::Detail::kTimeline,
-      [&](const activity::Activity& activity) { recorder.AddHost(activity); },
-      analysis::Capture::Clipping::kWhole);
-  return recorder.Finish(capture.findings());
+  Tallied run;
+  std::vector<Callee> callees;
+  std::map<Callee::Key, std::size_t> places;
+  capture.Ask(CallsQuestion{by, calls, capture.selection().time}, [&](CallsOfHost host) {
+    const Tallied::Renumbering numbers = run.Add(std::move(host.tallied));
+    for (Callee& own : host.callees) {
+      const auto [entry, is_new] = places.try_emplace(own.key, callees.size());
+      if (is_new)
+        callees.push_back({own.key, {own.timing.name, own.timing.traits, own.timing.program_id}});
+      Callee& callee = callees[entry->second];
+      for (std::size_t i = 0; i < own.timing.parts.size(); ++i) {
+        Parts& parts = own.timing.parts[i];
+        for (steps::Part& part : parts) part.row = numbers.UnitOf(part.row);
+        if (!numbers.same()) std::ranges::sort(parts, {}, &steps::Part::row);
+        callee.Add(own.timing.numbers[i], own.timing.periods_ps[i], std::move(parts));
+      }
+      numbers.AddWorks(own.timing, callee.timing);
+      callee.longest_cut_ps = std::max(callee.longest_cut_ps, own.longest_cut_ps);
+    }
+  });
+  RunRecord record = run.Finish(capture.findings());
+  for (Callee& callee : callees) record.timings.push_back(callee.Finish());
+  if (callees.empty()) {
+    record.findings.Fail(FindingCode::kMissingCalls,
+                         "--calls matches no function or scope; `xplainer ops --by module` and "
+                         "`--by scope` list them");
+  }
+  return record;
 }
 
 }  // namespace xplainer::diff

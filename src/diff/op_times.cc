@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diff/questions.h"
 #include "diff/units.h"
 
 namespace xplainer::diff {
@@ -39,18 +40,29 @@ bool OnlyOpsCompare(const BySide<std::vector<RunRecord>>& runs) {
   return std::ranges::any_of(runs, lacks_steps) && std::ranges::all_of(runs, works);
 }
 
+std::map<std::string, OpTime> OpTimesQuestion::operator()(const analysis::Capture& /*capture*/,
+                                                          const activity::Activity& activity,
+                                                          TimeRange /*time*/) const {
+  const analysis::Grouping by = by_kernel ? analysis::Grouping::kKernel : analysis::Grouping::kOp;
+  std::map<std::string, OpTime> times;
+  for (const activity::Site& site : activity.sites) {
+    const activity::Op& op = activity.ops[site.op];
+    OpTime& time = times[std::string(WithoutNumber(GroupOf(by, op, site).name))];
+    time.kind = KindName(KindOf(site, op));
+    time.ps += static_cast<double>(op.calls_ops ? site.total_ps : site.self_ps);
+    time.calls += static_cast<double>(by_kernel ? site.events : site.executions);
+  }
+  return times;
+}
+
 void RecordOpTimes(analysis::Capture& capture, analysis::Grouping by, RunRecord& record) {
-  const bool by_kernel = by == analysis::Grouping::kKernel;
-  capture.ForEachHost(activity::Detail::kTotals, [&](const activity::Activity& activity) {
-    for (const activity::Site& site : activity.sites) {
-      const activity::Op& op = activity.ops[site.op];
-      OpTime& time = record.op_times[std::string(
-          WithoutNumber(GroupOf(by_kernel ? by : analysis::Grouping::kOp, op, site).name))];
-      time.kind = KindName(KindOf(site, op));
-      time.ps += static_cast<double>(op.calls_ops ? site.total_ps : site.self_ps);
-      time.calls += static_cast<double>(by_kernel ? site.events : site.executions);
-    }
-  });
+  capture.Ask(OpTimesQuestion{by == analysis::Grouping::kKernel},
+              [&](const std::map<std::string, OpTime>& host) {
+                for (const auto& [name, own] : host) {
+                  OpTime& time = record.op_times[name];
+                  time = {own.kind, time.ps + own.ps, time.calls + own.calls};
+                }
+              });
 }
 
 void ForEachOpTime(const BySide<std::vector<RunRecord>>& runs,

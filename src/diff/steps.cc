@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "analysis/job_steps.h"
+#include "base/parallel.h"
 #include "base/strings.h"
+#include "diff/questions.h"
 #include "diff/record.h"
 #include "diff/units.h"
 #include "merge/counted_steps.h"
@@ -53,50 +55,65 @@ std::vector<UncountedOutlier> UncountedOutliersOf(const analysis::JobSteps& job)
 
 }  // namespace
 
-RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
-  RunRecord record;
-  UnitTable units(by, record);
-  Timing timing;
-  TotalsCollector totals;
-  StringPool pool;
-  std::vector<std::string_view> names;
-  analysis::StepCollector collector(capture);
-  std::size_t devices = 0;
-  const auto add_host = [&](const activity::Activity& activity) {
-    NoteSettings(activity, record);
-    const std::vector<std::uint32_t>& unit_of_site = units.StartHost(activity);
-    // A row carries its unit where others have a program's id. Its name is only for findings.
-    const steps::HostSteps host = collector.Add(activity, [&](std::uint32_t number) {
-      const activity::Site& site = activity.sites[number];
-      const std::uint32_t unit = unit_of_site[number];
-      if (unit >= names.size()) names.resize(unit + 1);
-      if (names[unit].empty())
-        names[unit] = pool.Copy(GroupOf(by, activity.ops[site.op], site).name);
-      return analysis::BudgetRow{.name = names[unit], .program_id = unit};
-    });
-    const std::vector<std::size_t> counted = merge::CountedOnHost(host, capture.selection().time);
-    totals.Add(activity, host, counted, capture.selection().time);
-    devices += static_cast<std::size_t>(std::ranges::count_if(
-        activity.devices, [](const auto& each) { return each.has_ops() && !each.auxiliary; }));
-    if (host.steps.empty()) return;
-    if (timing.name.empty()) timing.name = host.name;
-    record.settings["step_marker"].emplace(host.name);
-    for (const steps::DeviceSteps& device : host.devices) {
+StepsOfHost StepWorkQuestion::operator()(const analysis::Capture& capture,
+                                         const activity::Activity& activity, TimeRange time) const {
+  StepsOfHost host;
+  std::optional<UnitTable> units;
+  steps::HostSteps steps;
+  InParallel([&] { units.emplace(by, activity, host.tallied); },
+             [&] { steps = capture.StepsOf(activity); });
+  const std::vector<std::size_t> counted = merge::CountedOnHost(steps, time);
+  std::vector<std::string_view> names(host.tallied.record.units.size());
+  const auto row_of = [&](std::uint32_t number) {
+    const activity::Site& site = activity.sites[number];
+    const std::uint32_t unit = units->unit_of_site()[number];
+    if (names[unit].empty()) names[unit] = GroupOf(by, activity.ops[site.op], site).name;
+    return analysis::BudgetRow{.name = names[unit], .program_id = unit};
+  };
+  const auto tally = [&] {
+    for (const steps::DeviceSteps& device : steps.devices) {
       std::vector<TimeRange> ranges;
       ranges.reserve(counted.size());
       for (const std::size_t k : counted)
         ranges.push_back({device.bounds_ps[k], device.bounds_ps[k + 1]});
-      units.Tally(*device.device, ranges, timing);
+      units->Tally(*device.device, ranges, host.timing);
     }
   };
-  capture.ForEachHost(activity::Detail::kTimeline, add_host, analysis::Capture::Clipping::kWhole);
-  analysis::JobSteps job = collector.Finish();
+  InParallel([&] { host.result = MeasureHost(capture, activity, steps, {time, row_of}); },
+             [&] { host.tallied.totals = {activity, steps, counted, time}; }, tally);
+  host.timing.name = steps.name;
+  if (!steps.steps.empty()) host.tallied.record.settings["step_marker"].emplace(steps.name);
+  return host;
+}
+
+RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
+  Tallied run;
+  Timing timing;
+  merge::JobMerge merge(capture.findings());
+  // By unit, the name of its row on the first host that has one.
+  std::vector<std::string> names;
+  capture.Ask(StepWorkQuestion{by}, [&](StepsOfHost host) {
+    const Tallied::Renumbering numbers = run.Add(std::move(host.tallied));
+    if (timing.name.empty()) timing.name = host.timing.name;
+    numbers.AddWorks(host.timing, timing);
+    if (host.result.place.hosts > 1) {
+      names.resize(run.record.units.size());
+      host.result.rows.Rename([&](analysis::BudgetRow& row) {
+        if (!row.program_id) return;
+        row.program_id = numbers.UnitOf(static_cast<std::uint32_t>(*row.program_id));
+        if (names[*row.program_id].empty()) names[*row.program_id] = row.name;
+        row.name = names[*row.program_id];
+      });
+    }
+    merge.Add(std::move(host.result));
+  });
+  analysis::JobSteps job = merge.Finish();
 
   std::vector<std::uint32_t> unit_of_row;
   unit_of_row.reserve(job.rows.size());
   for (const analysis::BudgetRow& row : job.rows) {
     unit_of_row.push_back(row.program_id ? static_cast<std::uint32_t>(*row.program_id)
-                                         : units.Number({row.kind, row.name}));
+                                         : run.Number({row.kind, row.name}));
   }
   for (analysis::JobStep& step : job.steps) {
     if (!step.counted || *step.period_ps <= 0) continue;
@@ -109,13 +126,11 @@ RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by) {
   }
   timing.tracing_cost_ps = job.tracing_cost_ps;
   timing.uncounted_outliers = UncountedOutliersOf(job);
+  RunRecord record = run.Finish(capture.findings());
   timing.units.resize(record.units.size());
   std::iota(timing.units.begin(), timing.units.end(), 0);
-  record.totals = totals.Finish();
-  record.devices = devices;
-  record.settings["devices"].insert(std::to_string(devices));
   record.settings["counted_steps"].insert(std::to_string(timing.periods_ps.size()));
-  NoteFindings(capture.findings(), record);
+
   ReportMissingSteps(std::move(job.steps), record.findings);
   if (timing.periods_ps.empty() || record.findings.Has(FindingCode::kNoSteps)) {
     record.findings.Fail(FindingCode::kMissingSteps,

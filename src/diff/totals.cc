@@ -93,16 +93,15 @@ void TotalsCollector::AddPeak(const activity::Activity& activity, TimeRange time
     return;
   }
   if (peak->counts_from_capture) peak_lacks_ = "all that was allocated before the capture";
-  if (static_cast<double>(peak->bytes) <= totals_[kPeakMemory].value) return;
+
   totals_[kPeakMemory] = {static_cast<double>(peak->bytes), peak->source};
   for (const auto& [owner, bytes] : peak->by_owner)
     totals_[kPeakMemory].parts[owner] = static_cast<double>(bytes);
 }
 
-void TotalsCollector::Add(const activity::Activity& activity, const steps::HostSteps& host,
-                          std::span<const std::size_t> counted, TimeRange time) {
+TotalsCollector::TotalsCollector(const activity::Activity& activity, const steps::HostSteps& host,
+                                 std::span<const std::size_t> counted, TimeRange time) {
   if (!counted.empty() && !host.devices.empty()) AddSteps(activity, host, counted);
-  // Of these two, the host with the most counts.
   AddPeak(activity, time);
   // Without the host's events, nothing would show a compile.
   if (activity.host.stretches.empty()) return;
@@ -112,7 +111,32 @@ void TotalsCollector::Add(const activity::Activity& activity, const steps::HostS
     ++*compiles.value;
     ++compiles.parts[std::string(compile.function)];
   }
-  if (compiles.value > totals_[kCompiles].value) totals_[kCompiles] = std::move(compiles);
+  totals_[kCompiles] = std::move(compiles);
+}
+
+void TotalsCollector::Add(TotalsCollector host) {
+  for (const TotalKind kind : {kFlops, kCollectiveBytes, kLaunches}) {
+    Total& total = totals_.at(kind);
+    Total& own = host.totals_.at(kind);
+    if (own.value) total.value = total.value.value_or(0) + *own.value;
+    if (!own.lacks.empty()) total.lacks = own.lacks;
+    // This leaves in `own` the parts that were known.
+    total.parts.merge(own.parts);
+    total.unknown_parts.merge(own.unknown_parts);
+    for (const auto& [name, amount] : own.parts) total.parts[name] += amount;
+    for (const auto& [key, more] : own.unknown_parts) {
+      UnknownPart& part = total.unknown_parts[key];
+      part = {part.executions + more.executions, part.works_itself || more.works_itself};
+    }
+  }
+  // Of these two, the host with the most counts.
+  for (const TotalKind kind : {kPeakMemory, kCompiles}) {
+    if (host.totals_.at(kind).value > totals_.at(kind).value)
+      totals_.at(kind) = std::move(host.totals_.at(kind));
+  }
+  device_steps_ += host.device_steps_;
+  unknown_payload_ = unknown_payload_ || host.unknown_payload_;
+  if (!host.peak_lacks_.empty()) peak_lacks_ = host.peak_lacks_;
 }
 
 Totals TotalsCollector::Finish() {

@@ -39,11 +39,18 @@ using Totals = std::array<Total, kTotalNames.size()>;
 
 class TotalsCollector {
  public:
-  // `counted` are the places of the host's counted steps.
-  void Add(const activity::Activity& activity, const steps::HostSteps& host,
-           std::span<const std::size_t> counted, TimeRange time);
+  TotalsCollector() = default;
+  // One host's. `counted` are the places of its counted steps.
+  TotalsCollector(const activity::Activity& activity, const steps::HostSteps& host,
+                  std::span<const std::size_t> counted, TimeRange time);
+  void Add(TotalsCollector host);
   // FLOPs, bytes and launches are those of a counted step on one device.
   Totals Finish();
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(totals_, device_steps_, unknown_payload_, peak_lacks_);
+  }
 
  private:
   struct Seen {

@@ -15,18 +15,38 @@ namespace xplainer::diff {
 // "fusion" for "fusion.12".
 std::string_view WithoutNumber(std::string_view name);
 
-// Numbers the units of one run, and tallies what they do.
-class UnitTable {
- public:
-  // Fills the record's units, strings and device keys.
-  UnitTable(analysis::Grouping by, RunRecord& record);
+// What is kept of one host, or of all hosts so far, apart from its timings.
+struct Tallied {
+  RunRecord record;
+  ListIndex places;  // Of its units.
+  TotalsCollector totals;
 
   std::uint32_t Number(Unit unit);
 
-  // Gives the unit of each site. The activity must last until the next host's turn.
-  const std::vector<std::uint32_t>& StartHost(const activity::Activity& activity);
+  // What a host's numbers have become in its run.
+  struct Renumbering {
+    std::vector<std::uint32_t> units;
+    std::vector<std::uint32_t> strings;
+    std::uint32_t first_device = 0;
 
-  // Adds what a device of this host did in `ranges`, which are in order.
+    // The first host's stay as they are.
+    bool same() const { return strings.empty(); }
+    std::uint32_t UnitOf(std::uint32_t own) const { return same() ? own : units[own]; }
+    void AddWorks(Timing& host, Timing& run) const;
+  };
+  Renumbering Add(Tallied host);
+  // Takes the findings of its capture.
+  RunRecord Finish(const Findings& findings);
+};
+
+// Numbers the units of one host, and tallies what they do.
+class UnitTable {
+ public:
+  // Fills in the host's units, devices and settings.
+  UnitTable(analysis::Grouping by, const activity::Activity& activity, Tallied& host);
+
+  const std::vector<std::uint32_t>& unit_of_site() const { return unit_of_site_; }
+  // Adds what one of its devices did in `ranges`, which are in order.
   void Tally(const activity::Device& device, std::span<const TimeRange> ranges, Timing& timing,
              const std::function<bool(const activity::Site&)>& counts = {});
 
@@ -41,20 +61,11 @@ class UnitTable {
   Work::Names NamesOf(const activity::Site& site, std::string_view shape);
 
   analysis::Grouping by_;
-  RunRecord& record_;
-  ListIndex places_;  // Of its units.
-  const activity::Activity* activity_ = nullptr;
-  std::size_t hosts_ = 0;
-  std::size_t first_device_ = 0;  // Of this host, among its device keys.
+  const activity::Activity& activity_;
+  Tallied& host_;
   std::vector<Work::Names> names_of_site_;
   std::vector<std::uint32_t> unit_of_site_;
   std::vector<Seen> seen_;  // By site; empty between tallies.
 };
-
-// Adds a host's hardware, versions and tracer settings.
-void NoteSettings(const activity::Activity& activity, RunRecord& record);
-
-// Adds those of its capture. A run whose ranks are in doubt is no measure of the job.
-void NoteFindings(const Findings& findings, RunRecord& record);
 
 }  // namespace xplainer::diff

@@ -69,7 +69,7 @@ std::vector<Windows> WindowsOfHosts(const analysis::Capture& capture, const Cut&
         for (const activity::Device& device : activity.devices)
           NoteIdleEnds(device, own.selection().time, windows.back());
       },
-      analysis::Capture::Clipping::kWhole);
+      analysis::Clipping::kWhole);
   return windows;
 }
 

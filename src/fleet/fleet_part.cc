@@ -111,7 +111,7 @@ Report FleetPart(Capture& capture, Grouping by, const std::vector<std::string>& 
         part.AddSteps(activity);
         if (one_pass) part.AddOps(activity);
       },
-      Capture::Clipping::kWhole);
+      Clipping::kWhole);
   if (!one_pass) {
     capture.ForEachHost(activity::Detail::kTotals,
                         [&](const activity::Activity& activity) { part.AddOps(activity); });

@@ -231,19 +231,21 @@ bool IsChromeTrace(std::string_view head) {
 
 namespace {
 
-Trace ReadInAnyEncoding(const Source& source, bool salvage, const std::stop_token& stop) {
-  if (!IsUtf16(source.bytes())) return ReadTrace(source, salvage, stop);
-  return ReadTrace({source.name(),
-                    std::make_shared<const std::string>(DecodeText(source.bytes(), source.name()))},
-                   salvage, stop);
+Trace ReadInAnyEncoding(Content& content, bool salvage, const std::stop_token& stop) {
+  if (!IsUtf16(content.Head(kHeadBytes))) return ReadTrace(content, salvage, stop);
+  auto text =
+      std::make_shared<const std::string>(DecodeText(content.Whole()->bytes(), content.name()));
+  Content decoded(std::make_shared<const Source>(content.name(), std::move(text)),
+                  Compression::kNone);
+  return ReadTrace(decoded, salvage, stop);
 }
 
 }  // namespace
 
-CapturedGraphs ReadCapturedGraphs(const Source& source, const std::stop_token& stop) {
-  CapturedGraphs captured{std::string(source.name())};
-  if (IsChromeTrace(source.bytes().substr(0, kHeadBytes))) {
-    Trace trace = ReadInAnyEncoding(source, /*salvage=*/false, stop);
+CapturedGraphs ReadCapturedGraphs(Content& content, const std::stop_token& stop) {
+  CapturedGraphs captured{std::string(content.name())};
+  if (IsChromeTrace(content.Head(kHeadBytes))) {
+    Trace trace = ReadInAnyEncoding(content, /*salvage=*/false, stop);
     SettleDurations(trace, /*has_ops=*/false);
     captured.graphs = pytorch::CapturesIn(trace, stop);
   }
@@ -251,14 +253,14 @@ CapturedGraphs ReadCapturedGraphs(const Source& source, const std::stop_token& s
     throw InputError(fmt::format(
         "{}: no graph is captured in it; --names-from takes the PyTorch trace, in JSON, of the "
         "code inside torch.cuda.graph",
-        source.name()));
+        content.name()));
   }
   return captured;
 }
 
-void ConvertChromeTrace(const Source& source, const ImportOptions& options, const File& xspace) {
-  Trace trace = ReadInAnyEncoding(source, options.salvage, options.stop);
-  trace.fingerprint = FingerprintOf(source.bytes());
+void ConvertChromeTrace(Content& content, const ImportOptions& options, const File& xspace) {
+  Trace trace = ReadInAnyEncoding(content, options.salvage, options.stop);
+  trace.fingerprint = FingerprintOf(content.Head(kHeadBytes));
   if (pytorch::IsKineto(trace)) return pytorch::WriteProfile(trace, options, xspace);
   const Dialect dialect = DialectOf(trace);
   ReportLacks(dialect, trace);

@@ -6,8 +6,8 @@
 namespace xplainer::imports {
 
 bool IsChromeTrace(std::string_view head);
-void ConvertChromeTrace(const Source& source, const ImportOptions& options, const File& xspace);
+void ConvertChromeTrace(Content& content, const ImportOptions& options, const File& xspace);
 // Throws InputError unless it is a PyTorch trace in which a graph is captured.
-CapturedGraphs ReadCapturedGraphs(const Source& source, const std::stop_token& stop);
+CapturedGraphs ReadCapturedGraphs(Content& content, const std::stop_token& stop);
 
 }  // namespace xplainer::imports

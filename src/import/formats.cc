@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/system.h"
 #include "import/chrome.h"
 #include "profile/outline.h"
 
@@ -24,15 +23,19 @@ const Format* FormatOf(std::string_view bytes) {
   return found == Formats().end() ? nullptr : &*found;
 }
 
+std::shared_ptr<const Source> Converted(Content& content, const ImportOptions& options) {
+  const Format* format = FormatOf(content.Head(kHeadBytes));
+  if (format == nullptr || format->convert == nullptr) return nullptr;
+  File file = File::Temporary();
+  format->convert(content, options, file);
+  return std::make_shared<Source>(content.name(), std::move(file), false);
+}
+
 std::shared_ptr<const Source> AsXSpace(std::shared_ptr<const Source> source,
                                        const ImportOptions& options) {
-  const Format* format = FormatOf(source->bytes());
-  if (format == nullptr || format->convert == nullptr) return source;
-  File file = File::Temporary();
-  format->convert(*source, options, file);
-  // Otherwise the heap would keep the dictionaries' memory through the whole analysis.
-  ReturnFreedMemory();
-  return std::make_shared<Source>(source->name(), std::move(file), false);
+  Content content(source, Compression::kNone);
+  const std::shared_ptr<const Source> converted = Converted(content, options);
+  return converted ? converted : std::move(source);
 }
 
 }  // namespace xplainer::imports

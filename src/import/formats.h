@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/content.h"
 #include "base/source.h"
 #include "import/captured_graphs.h"
 #include "import/glance.h"
@@ -35,7 +36,7 @@ struct Format {
   // By at most kHeadBytes of the start of the decompressed content.
   bool (*recognises)(std::string_view head);
   // These two are null for XSpace. The first writes one, with the findings of reading the source.
-  void (*convert)(const Source& source, const ImportOptions& options, const File& xspace);
+  void (*convert)(Content& content, const ImportOptions& options, const File& xspace);
   // What the job's rule needs to know, from the content's two ends. The tail may be empty.
   TraceGlance (*glance)(std::string_view head, std::string_view tail);
 };
@@ -45,8 +46,11 @@ std::span<const Format> Formats();
 // By the decompressed content. Null if it is no profile.
 const Format* FormatOf(std::string_view bytes);
 
-// An XSpace in the temp folder that has the source's name, or the source itself if no format
-// converts it. Throws InputError.
+// An XSpace in the temp folder that has the content's name, or null if no format converts it.
+// Throws InputError.
+std::shared_ptr<const Source> Converted(Content& content, const ImportOptions& options);
+
+// That, or else the source itself, which is not compressed.
 std::shared_ptr<const Source> AsXSpace(std::shared_ptr<const Source> source,
                                        const ImportOptions& options);
 

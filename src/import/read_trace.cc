@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -24,19 +25,20 @@ constexpr std::size_t kLargestValueBytes = std::size_t{64} << 20;
 
 class TraceReader {
  public:
-  TraceReader(const Source& source, const std::stop_token& stop)
-      : source_(source), stop_(stop), size_(source.bytes().size()) {}
+  TraceReader(Content& content, const std::stop_token& stop) : content_(content), stop_(stop) {}
 
   // Returns whether the file is whole.
   bool Read() {
     constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-    at_ = source_.bytes().starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
+    at_ = Load(0, kByteOrderMark.size(), ThisWorker().text) == kByteOrderMark
+              ? kByteOrderMark.size()
+              : 0;
     const bool bare_list = NextMark() == '[';
     ++at_;
     // A bare list may be left open.
     const bool whole = bare_list ? ReadEvents() || NextMark() == 0 : ReadMembers();
-    if (whole && (NextMark() != 0 || at_ < size_)) Damaged("text follows the trace's end");
-    return whole && !source_.cut_off();
+    if (whole && (NextMark() != 0 || content_.Has(at_))) Damaged("text follows the trace's end");
+    return whole && !content_.cut_off();
   }
 
   Trace Finish() {
@@ -53,17 +55,18 @@ class TraceReader {
   };
 
   [[noreturn]] void Damaged(std::string_view cause) const {
+    // Damage to the compressed data would be the cause of this, and only shows at its end.
+    content_.Finish();
     throw InputError(
         fmt::format("{}: the trace is damaged at byte {} ({}); copy or capture it again",
-                    source_.name(), at_, cause));
+                    content_.name(), at_, cause));
   }
 
   std::string_view Load(std::size_t from, std::size_t size, std::string& buffer) const {
-    const std::string_view part = source_.bytes().substr(from, size);
-    if (buffer.size() < part.size() + kJsonPadding) buffer.resize(part.size() + kJsonPadding);
-    const std::string_view text = source_.Copy(part, buffer);
-    std::fill_n(&buffer[text.size()], kJsonPadding, '\0');
-    return text;
+    size = content_.Copy(from, size, buffer).size();
+    if (buffer.size() < size + kJsonPadding) buffer.resize(size + kJsonPadding);
+    std::fill_n(&buffer[size], kJsonPadding, '\0');
+    return {buffer.data(), size};
   }
 
   // How much to read next, when `size` bytes did not hold one whole value.
@@ -71,14 +74,24 @@ class TraceReader {
     if (size <= kLargestValueBytes) return std::min(4 * size, kLargestValueBytes + 1);
     throw InputError(fmt::format(
         "{}: the event or value at byte {} passes the limit of {}, which no profiler's does",
-        source_.name(), at_, FormatBytes(kLargestValueBytes)));
+        content_.name(), at_, FormatBytes(kLargestValueBytes)));
   }
 
-  // Steps to the next character that is no space or comma; 0 at the end.
+  // Steps to the first character at which find(text) stops, and gives it; 0 at the end.
+  template <class Find>
+  char Seek(Find find) {
+    constexpr std::size_t kFirstBytes = 64;
+    for (std::size_t size = kFirstBytes;; size = kTextPieceBytes) {
+      const std::string_view text = Load(at_, size, ThisWorker().text);
+      const std::size_t found = std::min(find(text), text.size());
+      content_.Forget(at_ += found);
+      if (found < text.size() || text.size() < size) return text.data()[found];
+    }
+  }
+
+  // To the next character that is no space or comma.
   char NextMark() {
-    const std::string_view bytes = source_.bytes();
-    at_ = std::min(bytes.find_first_not_of(" \t\r\n,", at_), size_);
-    return at_ < size_ ? bytes[at_] : '\0';
+    return Seek([](std::string_view text) { return text.find_first_not_of(" \t\r\n,"); });
   }
 
   enum class Member : std::uint8_t { kRead, kEvents, kCutOff };
@@ -96,11 +109,11 @@ class TraceReader {
         at_ += static_cast<std::size_t>(json.at() - text.data());
         return events ? Member::kEvents : Member::kRead;
       } catch (const JsonEndsEarly&) {
-        if (at_ + text.size() == size_) return Member::kCutOff;
+        if (!content_.Has(at_ + text.size())) return Member::kCutOff;
       } catch (const JsonMalformed&) {
         // Kineto gives each of the user's own keys a line.
         if (has_events_) Damaged("this is not JSON");
-        at_ = std::min(source_.bytes().find('\n', at_), size_);
+        Seek([](std::string_view rest) { return rest.find('\n'); });
         ++repairs_.repaired;
         return Member::kRead;
       }
@@ -111,7 +124,7 @@ class TraceReader {
     bool whole = true;
     while (whole && NextMark() != '}') {
       CheckStop(stop_);
-      const Member member = at_ == size_ ? Member::kCutOff : ReadMember();
+      const Member member = content_.Has(at_) ? ReadMember() : Member::kCutOff;
       whole = member == Member::kEvents ? ReadEvents() : member == Member::kRead;
     }
     if (whole && !has_events_) Damaged("it has no list of traceEvents");
@@ -144,7 +157,7 @@ class TraceReader {
     if (first == std::string_view::npos) return;
     try {
       ThisWorker().parser.Parse(text, first, from - slot.offset + kTextPieceBytes,
-                                slot.offset + text.size() == size_, slot.piece);
+                                !content_.Has(slot.offset + text.size()), slot.piece);
       slot.first = slot.offset + first;
     } catch (const JsonTooDeep&) {
       return;  // If the guess was right, ReadUpTo meets it again.
@@ -160,9 +173,9 @@ class TraceReader {
   // What a guess missed.
   void ReadUpTo(std::size_t until, Piece& piece) {
     std::size_t size = kTextPieceBytes + kOverhangBytes;
-    while (!list_ended_ && !text_ended_ && at_ < until) {
+    while (!list_ended_ && !text_ended_ && at_ < until && content_.Has(at_)) {
       const std::string_view text = Load(at_, size, ThisWorker().text);
-      const bool ends_file = at_ + text.size() == size_;
+      const bool ends_file = !content_.Has(at_ + text.size());
       ThisWorker().parser.Parse(text, 0, until - at_, ends_file, piece);
       Take(piece, at_);
       text_ended_ = piece.stop == Piece::Stop::kTextEnd && ends_file;
@@ -175,55 +188,64 @@ class TraceReader {
     if (std::exchange(has_events_, true)) Damaged("it has two lists of traceEvents");
     const std::size_t begin = at_;
     std::vector<Slot> slots(FoldSlots());
-    ParallelFold((size_ - begin + kTextPieceBytes - 1) / kTextPieceBytes,
-                 [&](std::size_t i, std::size_t slot) {
-                   CheckStop(stop_);
-                   slots[slot].first = std::string_view::npos;
-                   if (i > 0) ReadAhead(begin + i * kTextPieceBytes, slots[slot]);
-                 },
-                 [&](std::size_t i, std::size_t slot) {
-                   if (!list_ended_ && !text_ended_ && slots[slot].first == at_)
-                     Take(slots[slot].piece, slots[slot].offset);
-                   ReadUpTo(std::min(size_, begin + (i + 1) * kTextPieceBytes), slots[slot].piece);
-                 });
+    const auto there_is = [&](std::size_t i) {
+      const std::size_t from = begin + i * kTextPieceBytes;
+      // Decompressing it here, in turn, holds no other thread up.
+      return !list_ended_ &&
+             (content_.Has(from + kTextPieceBytes + kOverhangBytes) || content_.Has(from));
+    };
+    ParallelFoldWhile(
+        there_is,
+        [&](std::size_t i, std::size_t slot) {
+          CheckStop(stop_);
+          slots[slot].first = std::string_view::npos;
+          if (i > 0) ReadAhead(begin + i * kTextPieceBytes, slots[slot]);
+        },
+        [&](std::size_t i, std::size_t slot) {
+          if (!list_ended_ && !text_ended_ && slots[slot].first == at_)
+            Take(slots[slot].piece, slots[slot].offset);
+          const std::size_t until = begin + (i + 1) * kTextPieceBytes;
+          ReadUpTo(until, slots[slot].piece);
+          content_.Forget(std::min(at_, until - kLookBackBytes));
+        });
     at_ += list_ended_ ? 1 : 0;
     return list_ended_;
   }
 
-  const Source& source_;
+  Content& content_;
   const std::stop_token& stop_;
-  const std::size_t size_;
+
   Trace trace_;
   TraceBuilder builder_{trace_};
   std::vector<std::unique_ptr<Worker>> workers_{ThreadCount()};
   Piece repairs_;
   std::size_t at_ = 0;
   bool has_events_ = false;
-  bool list_ended_ = false;
+  std::atomic<bool> list_ended_ = false;
   bool text_ended_ = false;
 };
 
 }  // namespace
 
-Trace ReadTrace(const Source& source, bool salvage, const std::stop_token& stop) {
-  TraceReader reader(source, stop);
+Trace ReadTrace(Content& content, bool salvage, const std::stop_token& stop) {
+  TraceReader reader(content, stop);
   bool whole = false;
   try {
     whole = reader.Read();
   } catch (const JsonTooDeep&) {
     throw InputError(fmt::format("{}: its JSON is nested past the limit of {} levels",
-                                 source.name(), kDeepestNesting));
+                                 content.name(), kDeepestNesting));
   } catch (const TooManyLines&) {
     throw InputError(fmt::format("{}: it has more threads and streams than the limit of {}",
-                                 source.name(), kMostLines));
+                                 content.name(), kMostLines));
   }
   const std::string loss =
       fmt::format("the trace is cut off after {}, and any events after that are lost",
-                  FormatBytes(static_cast<double>(source.bytes().size())));
+                  FormatBytes(static_cast<double>(content.Finish())));
   if (!whole && !salvage) {
     throw InputError(
         fmt::format("{}: truncated: {}; copy it again, or read what is whole with --salvage",
-                    source.name(), loss));
+                    content.name(), loss));
   }
   Trace trace = reader.Finish();
   if (!whole) trace.findings.Fail(FindingCode::kTruncated, loss);

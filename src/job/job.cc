@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
+#include "base/content.h"
 #include "base/findings.h"
 #include "base/output_claim.h"
 #include "base/parallel.h"
 #include "base/strings.h"
+#include "base/system.h"
 #include "import/chrome.h"
 #include "import/formats.h"
 #include "job/folders.h"
@@ -25,15 +28,18 @@ constexpr std::size_t kMostUnpackedFiles = 128;
 constexpr std::size_t kLargestSpooledBytes = std::size_t{256} << 10;
 constexpr std::size_t kMostSpoolBytes = std::size_t{256} << 20;
 
-std::shared_ptr<const Source> Inflated(const std::shared_ptr<const Source>& stored,
-                                       const JobOptions& options) {
-  return Source::Decompressed(stored, DetectCompression(stored->bytes()), options.stop);
+Content ContentOf(const std::shared_ptr<const Source>& stored, const std::stop_token& stop) {
+  return {stored, DetectCompression(stored->bytes()), stop};
 }
 
-std::shared_ptr<const Source> Imported(const std::shared_ptr<const Source>& inflated,
-                                       const Input& file, const JobOptions& options) {
-  return imports::AsXSpace(inflated,
-                           {Stem(file.path), options.salvage, options.stop, options.captured});
+// Gives the file's XSpace, and whether it had to be converted.
+std::pair<std::shared_ptr<const Source>, bool> Unpacked(const std::shared_ptr<const Source>& stored,
+                                                        const Input& file,
+                                                        const JobOptions& options) {
+  Content content = ContentOf(stored, options.stop);
+  auto converted = imports::Converted(
+      content, {Stem(file.path), options.salvage, options.stop, options.captured});
+  return {converted ? converted : content.Whole(), converted != nullptr};
 }
 
 // A file that changes under a reader can fail it in any way, or in none.
@@ -63,8 +69,15 @@ std::shared_ptr<const imports::CapturedGraphs> ReadNamesFrom(const Input& trace,
   if (files.size() != 1)
     throw UsageError(
         fmt::format("{}: --names-from takes one trace, and this has {}", trace.path, files.size()));
-  return std::make_shared<const imports::CapturedGraphs>(imports::ReadCapturedGraphs(
-      *Inflated(Source::OpenRaw(files.front(), stop), {.stop = stop}), stop));
+  Content content = ContentOf(Source::OpenRaw(files.front(), stop), stop);
+  return std::make_shared<const imports::CapturedGraphs>(
+      imports::ReadCapturedGraphs(content, stop));
+}
+
+std::size_t HostsAtOnce(std::size_t largest_bytes) {
+  constexpr std::size_t kBytesForEachThread = std::size_t{256} << 20;
+  return std::clamp<std::size_t>(kBytesForEachThread * ThreadCount() / (largest_bytes + 1), 1,
+                                 ThreadCount());
 }
 
 std::vector<std::string> TellHostsApart(const std::vector<HostName>& hosts) {
@@ -149,36 +162,64 @@ void Job::Adopt(const Job& held) {
   }
 }
 
-// Inflating a file takes one thread, so several are inflated at once. Importing one takes all.
-void Job::AddFiles(const std::vector<Input>& files) {
-  for (std::size_t first = 0; first < files.size(); first += ThreadCount()) {
-    std::vector<OpenFile> open(std::min(ThreadCount(), files.size() - first));
-    ParallelFor(open.size(), [&](std::size_t i) {
-      CheckStop(options_.stop);
-      open[i].stored = Source::OpenRaw(files[first + i], options_.stop);
-      ReadUnchanged(*open[i].stored,
-                    [&] { open[i].inflated = Inflated(open[i].stored, options_); });
-    });
-    for (std::size_t i = 0; i < open.size(); ++i)
-      AddFile(files[first + i], std::exchange(open[i], {}), files.size() <= kMostUnpackedFiles);
+void Job::AddRemoteFiles(const std::vector<Input>& files) {
+  std::vector<std::vector<RemoteHost>> by_file = options_.open_remotely(files);
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    for (auto& [own_name, merged_host, capture_start_ns] : by_file[i]) {
+      hosts_.push_back({.own_name = std::move(own_name),
+                        .file = files[i],
+                        .merged_host = std::move(merged_host),
+                        .capture_start_ns = capture_start_ns});
+    }
   }
+}
+
+// Inflating a file takes one thread, and converting it has serial parts, which other files overlap.
+void Job::AddFiles(const std::vector<Input>& files) {
+  if (options_.open_remotely) return AddRemoteFiles(files);
+  std::size_t largest_bytes = 0;
+  for (const Input& file : files) {
+    const std::size_t bytes =
+        file.bytes ? file.bytes->size() : VersionOf(file.path).value_or(FileVersion()).size_bytes;
+    const bool packed = WithoutCompression(file.path) != file.path;
+    largest_bytes = std::max(largest_bytes, bytes * (packed ? kUsualPacking : 1));
+  }
+  // One more than there are threads, so that none waits for the file before its own.
+  std::vector<OpenFile> open(HostsAtOnce(largest_bytes) +
+                             (ThreadCount() > 1 && files.size() > ThreadCount() ? 1 : 0));
+  bool converted = false;
+  ParallelFold(
+      files.size(), [&](std::size_t i, std::size_t slot) { open[slot] = Open(files[i]); },
+      [&](std::size_t i, std::size_t slot) {
+        converted = converted || open[slot].converted;
+        AddFile(files[i], std::exchange(open[slot], {}), files.size() <= kMostUnpackedFiles);
+      },
+      open.size());
+  // Otherwise the heap would keep the traces' dictionaries through the whole analysis.
+  if (converted) ReturnFreedMemory();
+}
+
+Job::OpenFile Job::Open(const Input& file) const {
+  CheckStop(options_.stop);
+  OpenFile open{Source::OpenRaw(file, options_.stop)};
+  ReadUnchanged(*open.stored, [&] {
+    std::tie(open.source, open.converted) = Unpacked(open.stored, file, options_);
+    open.outline = std::make_shared<const Outline>(ReadOutline(*open.source, options_.salvage));
+  });
+  if (options_.captured && !open.converted) {
+    throw UsageError(
+        fmt::format("{}: --names-from only lends names to a PyTorch trace in JSON", file.path));
+  }
+  open.source->Release(open.source->bytes());
+  return open;
 }
 
 void Job::AddFile(const Input& file, const OpenFile& open, bool keep_unpacked) {
   const std::shared_ptr<const Source>& stored = open.stored;
-  std::shared_ptr<const Source> source;
-  std::shared_ptr<const Outline> outline;
-  ReadUnchanged(*stored, [&] {
-    source = Imported(open.inflated, file, options_);
-    outline = std::make_shared<const Outline>(ReadOutline(*source, options_.salvage));
-  });
-  if (options_.captured && source == open.inflated) {
-    throw UsageError(
-        fmt::format("{}: --names-from only lends names to a PyTorch trace in JSON", file.path));
-  }
-  source->Release(source->bytes());
+  const std::shared_ptr<const Source>& source = open.source;
+  const std::shared_ptr<const Outline>& outline = open.outline;
   const bool keep = keep_unpacked || source == stored;
-  const Spooled spooled = keep || source == open.inflated ? Spooled() : Spool(source->bytes());
+  const Spooled spooled = keep || !open.converted ? Spooled() : Spool(source->bytes());
   const std::size_t first = hosts_.size();
   const auto host_named = [&](const std::optional<std::string>& merged_host) -> Host& {
     for (std::size_t i = first; i < hosts_.size(); ++i) {
@@ -212,7 +253,7 @@ Job::Spooled Job::Spool(std::string_view bytes) {
 }
 
 std::shared_ptr<const Source> Job::Reopen(const Host& host) const {
-  if (!host.spooled.file) return Imported(Inflated(host.stored, options_), host.file, options_);
+  if (!host.spooled.file) return Unpacked(host.stored, host.file, options_).first;
   auto bytes = std::make_shared<std::string>(host.spooled.size, '\0');
   host.spooled.file->ReadAt(host.spooled.offset, bytes->data(), bytes->size());
   return std::make_shared<const Source>(host.stored->name(), std::move(bytes));
@@ -250,6 +291,15 @@ Input Job::Held(Input named) const {
   return named;
 }
 
+Job Job::Alone(const std::optional<std::string>& merged_host, std::string name,
+               std::optional<std::int64_t> start_ns) const {
+  Job alone = *this;
+  std::erase_if(alone.hosts_, [&](const Host& host) { return host.merged_host != merged_host; });
+  alone.hosts_.at(0).name = std::move(name);
+  alone.start_ns_ = start_ns;
+  return alone;
+}
+
 void Job::ExpectSeveralQuestions() {
   // A host's model is about half the size of its profile.
   constexpr std::size_t kMostKeptBytes = std::size_t{1} << 30;
@@ -268,6 +318,7 @@ bool Job::ChangedOnDisk() const {
 }
 
 void Job::CheckUnchanged() const {
+  if (options_.open_remotely) return;
   for (const Host& host : hosts_) SourceRead(host).CheckUnchanged();
 }
 

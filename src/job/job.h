@@ -17,6 +17,19 @@
 
 namespace xplainer::profile {
 
+// A host's own name, and what can tell it from others of that name.
+struct HostName {
+  std::string name;
+  std::optional<std::string> file_stem;  // Unless that is its name.
+};
+
+// All that a job needs of a host whose file another machine has opened.
+struct RemoteHost {
+  HostName own_name;
+  std::optional<std::string> merged_host;
+  std::optional<std::int64_t> capture_start_ns;
+};
+
 struct JobOptions {
   // Which run of a log folder; by default the newest.
   std::optional<std::string> run;
@@ -26,23 +39,25 @@ struct JobOptions {
   std::stop_token stop;
   // From ReadNamesFrom.
   std::shared_ptr<const imports::CapturedGraphs> captured;
+  // If it is set, no file is opened here. It gives the hosts in each.
+  std::function<std::vector<std::vector<RemoteHost>>(const std::vector<Input>&)> open_remotely;
 };
 
 // The graphs whose capture this trace holds. Throws InputError if there are none.
 std::shared_ptr<const imports::CapturedGraphs> ReadNamesFrom(const Input& trace,
                                                              const std::stop_token& stop);
 
-// A host's own name, and what can tell it from others of that name.
-struct HostName {
-  std::string name;
-  std::optional<std::string> file_stem;  // Unless that is its name.
-};
-
 // Equal names become NAME/STEM, then get #2.
 std::vector<std::string> TellHostsApart(const std::vector<HostName>& hosts);
 
 // Whether --host `choice` keeps the host of this name.
 bool ChoosesHost(const std::string& choice, const std::string& name);
+
+// How many times larger a compressed profile is taken to be.
+inline constexpr std::size_t kUsualPacking = 16;
+
+// A host has serial parts, which others can overlap; but each takes memory while it is read.
+std::size_t HostsAtOnce(std::size_t largest_bytes);
 
 // What one question leaves for the next, in any job that shares the host, or all the hosts.
 struct Memo {
@@ -68,6 +83,7 @@ class Job {
     Input file;
     std::optional<std::string> merged_host;
     std::optional<std::int64_t> capture_start_ns;
+    // Null if another machine has opened it.
     std::shared_ptr<const Source> stored;
     // Null if it is packed, in a job with too many files to keep them all unpacked.
     std::shared_ptr<const Source> source;
@@ -88,6 +104,9 @@ class Job {
 
   // `named`, standing for this job: jobs that are made of it share its open files.
   Input Held(Input named) const;
+  // One of its hosts, with the name and the clock that it has in a larger job.
+  Job Alone(const std::optional<std::string>& merged_host, std::string name,
+            std::optional<std::int64_t> start_ns) const;
   // Gives it and each host a memo, unless they are too large to keep.
   void ExpectSeveralQuestions();
   Memo* memo() const { return memo_.get(); }
@@ -108,12 +127,16 @@ class Job {
  private:
   struct OpenFile {
     std::shared_ptr<const Source> stored;
-    std::shared_ptr<const Source> inflated;
+    std::shared_ptr<const Source> source;
+    std::shared_ptr<const Outline> outline;
+    bool converted = false;
   };
 
   void Adopt(const Job& held);
   void AddFilesOf(const Job& held);
   void AddFiles(const std::vector<Input>& files);
+  void AddRemoteFiles(const std::vector<Input>& files);
+  OpenFile Open(const Input& file) const;
   void AddFile(const Input& file, const OpenFile& open, bool keep_unpacked);
   Spooled Spool(std::string_view bytes);
   std::shared_ptr<const Source> Reopen(const Host& host) const;

@@ -52,7 +52,7 @@ void Profile::ForEachEvent(const std::function<void(const ProfileEvent&)>& visit
       const profile::Plane& plane = *chunk.plane;
       ProfileEvent seen{host.name, plane.name, chunk.line->label(), chunk.line->id};
       reader.Load(*space, chunk);
-      reader.ForEach(profile::StatPicker(plane, {}), [&](const profile::Event& event, const auto&) {
+      reader.ForEach(profile::StatPicker(), [&](const profile::Event& event, const auto&) {
         const profile::EventType& type = plane.event_types[event.type];
         seen.name = type.name;
         seen.start_ps = event.aggregated ? std::nullopt : std::optional(event.start_ps);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -37,9 +38,13 @@ class BudgetRows {
 
   // Adds a copy of the row if it is new.
   std::uint32_t Number(const BudgetRow& row);
-  void Reserve(std::size_t rows) { rows_.reserve(rows); }
+  // The same for `count` rows, where row_of(i) gives nothing for row 0.
+  std::vector<std::uint32_t> NumberAll(
+      std::size_t count, const std::function<std::optional<BudgetRow>(std::size_t)>& row_of);
   // Topic i becomes topics[i], which must all differ.
   void RenumberTopics(std::span<const std::uint32_t> topics);
+  // Gives each row the name and id that change(row) leaves in it. They must all still differ.
+  void Rename(const std::function<void(BudgetRow&)>& change);
   // Makes one of the rows that differ only in their topic or category, and gives each old row's new
   // number. That list is empty if none changed. Nothing can be added afterwards.
   std::vector<std::uint32_t> JoinTopics();
@@ -49,7 +54,13 @@ class BudgetRows {
   auto begin() const { return rows_.begin(); }
   auto end() const { return rows_.end(); }
 
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(rows_, places_);
+  }
+
  private:
+  std::uint32_t Number(const BudgetRow& row, std::size_t hash);
   std::uint32_t Find(const BudgetRow& row, std::size_t hash) const;
 
   StringPool strings_;

@@ -82,16 +82,14 @@ void ListSteps(const steps::HostSteps& host, TimeRange time, HostResult& result)
 // Gives the row of each site.
 std::vector<std::uint32_t> SplitSteps(const Activity& activity, const steps::HostSteps& host,
                                       const HostQuestion& question, HostResult& result) {
-  // Untouched room costs nothing, and growing would.
-  result.rows.Reserve(activity.ops.size() + activity.host.states.size() + 1);
-  std::vector<std::uint32_t> of_site(activity.sites.size());
-  for (std::uint32_t site = 0; site < of_site.size(); ++site) {
-    // The time of an op that waits for input is charged to its cause.
-    if (activity.sites[site].kind == Kind::kInputWait) continue;
-    BudgetRow row = question.row_of(site);
-    row.kind = KindName(activity.sites[site].kind);
-    of_site[site] = result.rows.Number(row);
-  }
+  std::vector<std::uint32_t> of_site = result.rows.NumberAll(
+      activity.sites.size(), [&](std::size_t site) -> std::optional<BudgetRow> {
+        // The time of an op that waits for input is charged to its cause.
+        if (activity.sites[site].kind == Kind::kInputWait) return std::nullopt;
+        BudgetRow row = question.row_of(static_cast<std::uint32_t>(site));
+        row.kind = KindName(activity.sites[site].kind);
+        return row;
+      });
   std::vector<std::uint32_t> of_state;
   of_state.reserve(activity.host.states.size());
   for (const activity::HostState& state : activity.host.states) {
@@ -229,6 +227,7 @@ HostResult MeasureHost(const Activity& activity, const steps::HostSteps& steps,
   HostResult result{
       .place = place,
       .devices = std::ssize(steps.devices),
+      .device_shift_ps = activity.device_shift_ps,
       .numbered = steps.numbered,
       .inferred = steps.source == activity::MarkerSource::kInferred,
       .untraced = {activity.untraced_step_ps,

@@ -68,6 +68,7 @@ struct UntracedSteps {
 struct HostResult {
   HostPlace place;
   std::int64_t devices = 0;
+  std::int64_t device_shift_ps = 0;  // As in activity::Activity.
   // As in steps::HostSteps.
   bool numbered = false;
   bool inferred = false;

@@ -161,11 +161,11 @@ void Fill(const profile::Space& space, const ReadOptions& options, profile::Scan
   Reading reading{space,   activity,
                   options, scan,
                   repairs, WorkOf(space) == Work::kOnHostThreads || options.devices.NamesCpu()};
-  // Most event types of a device stand for one op. Untouched room costs nothing, and growing would.
+  // Most event types of a device stand for one op.
   std::size_t types = 0;
   for (const profile::Plane& plane : space.planes) types += plane.event_types.size();
-  activity.ops.reserve(types);
-  activity.sites.reserve(types);
+  ReserveLarge(activity.ops, types);
+  ReserveLarge(activity.sites, types);
   const std::vector<profile::ChunkRef> other_chunks = AddDevices(reading);
   std::vector<std::unique_ptr<Reader>> readers;
   for (const Producer* producer : AllProducers()) {

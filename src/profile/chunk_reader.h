@@ -13,6 +13,7 @@
 
 #include "base/time.h"
 #include "profile/space.h"
+#include "profile/stat_layouts.h"
 #include "wire/fields.h"
 #include "wire/padded.h"
 
@@ -38,18 +39,25 @@ struct Event {
 // Says which of a plane's stats a reader keeps: the n-th name goes to slot n.
 class StatPicker {
  public:
-  static constexpr std::size_t kSlots = 63;
+  static constexpr std::size_t kSlots = StatPlaces::kSlots;
+
+  // It keeps none, of any plane.
+  StatPicker() { by_small_id_.fill(kSlots); }
 
   StatPicker(const Plane& plane, std::span<const std::string_view> names);
 
   // kSlots for a stat that is not wanted.
   std::size_t SlotOf(std::uint64_t id) const {
-    return id < by_small_id_.size() ? by_small_id_[id]
-                                    : by_index_[plane_->stat_index[static_cast<std::int64_t>(id)]];
+    if (id < by_small_id_.size()) return by_small_id_[id];
+    return plane_ == nullptr ? kSlots
+                             : by_index_[plane_->stat_index[static_cast<std::int64_t>(id)]];
   }
+  // No other picker that keeps other stats has it.
+  std::uint64_t serial() const { return serial_; }
 
  private:
-  const Plane* plane_;
+  const Plane* plane_ = nullptr;
+  std::uint64_t serial_ = 0;
   std::array<std::uint8_t, 128> by_small_id_{};
   std::vector<std::uint8_t> by_index_;
 };
@@ -63,7 +71,7 @@ class PickedStats {
   // Of kind kNone if it is absent. Its id is not set.
   Stat Get(std::size_t slot) const {
     if (!Has(slot)) return {};
-    const char* at = values_[slot];
+    const char* at = ValueAt(slot);
     bool valid = true;
     const auto kind = static_cast<StatKind>(wire::TakeSmallVarint(at, valid) >> 3);
     if (kind == StatKind::kDouble) return {0, kind, wire::LoadWord(at)};
@@ -75,7 +83,7 @@ class PickedStats {
   [[gnu::always_inline]] std::optional<std::int64_t> Integer(std::size_t slot,
                                                              const Plane& plane) const {
     if (!Has(slot)) return std::nullopt;
-    const char* at = values_[slot];
+    const char* at = ValueAt(slot);
     if (*at != wire::VarintTag(3) && *at != wire::VarintTag(4)) [[unlikely]] {
       // Taken apart, so that the usual path's result stays in registers.
       const std::optional<std::int64_t> converted = plane.Integer(Get(slot));
@@ -93,7 +101,7 @@ class PickedStats {
     std::uint64_t hash = Hash()(seed << 32 ^ (present_ & slots));
     for (std::uint64_t left = present_ & slots; left != 0; left &= left - 1) {
       const auto slot = static_cast<std::size_t>(std::countr_zero(left));
-      const std::uint64_t word = wire::LoadWord(values_[slot]);
+      const std::uint64_t word = wire::LoadWord(ValueAt(slot));
       const std::uint64_t stops = ~word & (wire::kContinuationBits << 8);
       // A tag and a varint that fit one word are hashed as they stand.
       if ((word & 0x87) == 0 && stops != 0) [[likely]] {
@@ -109,13 +117,15 @@ class PickedStats {
  private:
   friend class ChunkReader;
 
-  void Set(std::size_t slot, const char* value) {
-    present_ |= std::uint64_t{1} << slot;
-    values_[slot] = value;
-  }
+  PickedStats() = default;
+  PickedStats(const char* first, const StatPlaces& places)
+      : present_(places.present), first_(first), places_(&places) {}
+  // It points at the value's tag.
+  const char* ValueAt(std::size_t slot) const { return first_ + places_->offsets[slot]; }
 
   std::uint64_t present_ = 0;
-  std::array<const char*, StatPicker::kSlots + 1> values_{};  // Each points at its value's tag.
+  const char* first_ = nullptr;
+  const StatPlaces* places_ = nullptr;
 };
 
 struct ChunkRef {
@@ -172,6 +182,9 @@ class ChunkReader {
   void Skim();
 
  private:
+  // No sum of an origin, an offset and a duration of so many bits can leave the range of instants.
+  static constexpr int kUsualTimeBits = 60;
+
   struct Encoded {
     std::int64_t metadata_id = 0;
     std::int64_t offset_ps = 0;
@@ -180,83 +193,53 @@ class ChunkReader {
   };
 
   // Reads an event as producers write it. Fails on any other, valid or not.
-  static bool ReadUsual(const char*& at, const char* end, const StatPicker& picker, Encoded& event,
-                        PickedStats& stats);
-  static bool ReadUsualStat(const char*& at, const StatPicker& picker, PickedStats& stats);
-  // Reads the next field in any form. Nothing if it was no event.
+  bool ReadUsual(const char*& at, const char* end, const StatPicker& picker, Encoded& event,
+                 PickedStats& stats);
+  // The same for stats of no known layout. Null if they are not usual.
+  [[gnu::noinline]] const StatPlaces* ReadUsualStats(std::string_view stats,
+                                                     const StatPicker& picker);
+  // Reads the next field in any form. Nothing if it was no event. Its stats are in `places_`.
   [[gnu::noinline]] std::optional<Event> ReadAny(const char*& at, const char* end,
-                                                 const StatPicker& picker, PickedStats& stats);
-  Event ReadAnyEvent(std::string_view bytes, const StatPicker& picker, PickedStats& stats);
-  void ReadAnyStat(std::string_view stat, const StatPicker& picker, PickedStats& stats);
+                                                 const StatPicker& picker);
+  Event ReadAnyEvent(std::string_view bytes, const StatPicker& picker);
+  void ReadAnyStat(std::string_view stat, const char* event, const StatPicker& picker);
   Event Checked(const Encoded& encoded, std::optional<std::int64_t> occurrences);
 
   const Space* space_ = nullptr;
   ChunkRef ref_;
   std::string buffer_;
   Tally tally_;
+  StatLayouts layouts_;
+  StatPlaces places_;
 };
-
-[[gnu::always_inline]] inline bool ChunkReader::ReadUsualStat(const char*& at,
-                                                              const StatPicker& picker,
-                                                              PickedStats& stats) {
-  // A stat's tag, a length of one byte, and the tag of its id.
-  constexpr std::uint64_t kHeadMask = 0xff80ff;
-  constexpr std::uint64_t kHead = wire::VarintTag(1) << 16 | wire::BytesTag(4);
-  const std::uint64_t head = wire::LoadWord(at);
-  bool valid = true;
-  const char* value = at + 3;
-  const char* next = at + 2 + (head >> 8 & 0x7f);
-  if ((head & kHeadMask) != kHead) [[unlikely]] {
-    if (*at != wire::BytesTag(4) || (at[2] & 0x80) != 0 || at[3] != wire::VarintTag(1) ||
-        (at[1] & 0x80) == 0)
-      return false;
-    value = at + 1;
-    const std::uint64_t size = wire::TakeSmallVarint(value, valid);
-    next = value++ + size;
-  }
-  std::uint64_t id = static_cast<std::uint8_t>(*value);
-  if (id < 0x80) [[likely]] {
-    ++value;
-  } else {
-    id = wire::TakeSmallVarint(value, valid);
-  }
-  at = next;
-
-  constexpr std::uint64_t kVarintTags = std::uint64_t{1} << wire::VarintTag(3) |
-                                        std::uint64_t{1} << wire::VarintTag(4) |
-                                        std::uint64_t{1} << wire::VarintTag(7);
-  const auto tag = static_cast<std::uint8_t>(*value);
-  const char* rest = value + 1;
-  if (tag < 64 && (kVarintTags >> tag & 1) != 0) [[likely]] {
-    const std::size_t size = wire::VarintSize(rest);
-    if (size > 10 || rest + size != next) return false;
-  } else if (tag == wire::Fixed64Tag(2)) {
-    if (rest + 8 != next) return false;
-  } else {
-    const std::uint64_t size = wire::TakeSmallVarint(rest, valid);
-    if ((tag != wire::BytesTag(5) && tag != wire::BytesTag(6)) || rest > next ||
-        size != static_cast<std::uint64_t>(next - rest))
-      return false;
-  }
-  // Last, since some processors hold up each load until the stores before it have an address.
-  stats.Set(picker.SlotOf(id), value);
-  return valid;
-}
 
 [[gnu::always_inline]] inline bool ChunkReader::ReadUsual(const char*& at, const char* end,
                                                           const StatPicker& picker, Encoded& event,
                                                           PickedStats& stats) {
-  if (*at != wire::BytesTag(4)) return false;
+  // An event's tag, a length of one byte, and the tag of its id.
+  constexpr std::uint64_t kHeadMask = 0xff80ff;
+  constexpr std::uint64_t kHead = wire::VarintTag(1) << 16 | wire::BytesTag(4);
+  const std::uint64_t head = wire::LoadWord(at);
   bool valid = true;
-  const char* cursor = at + 1;
-  // A branch, so that finding the next event need not wait for any arithmetic.
-  const std::uint64_t size = (*cursor & 0x80) == 0 ? static_cast<std::uint8_t>(*cursor++)
-                                                   : wire::TakeSmallVarint(cursor, valid);
-  if (cursor > end || size > static_cast<std::uint64_t>(end - cursor)) return false;
+  const char* cursor = at + 2;
+  std::uint64_t size = head >> 8 & 0x7f;
+  if ((head & kHeadMask) != kHead) [[unlikely]] {
+    if (*at != wire::BytesTag(4)) return false;
+    size = wire::TakeSmallVarint(--cursor, valid);
+    if (!valid || size > static_cast<std::uint64_t>(end - at) || *cursor != wire::VarintTag(1))
+      return false;
+  }
+  if (static_cast<std::ptrdiff_t>(size) > end - cursor) [[unlikely]]
+    return false;
   const char* event_end = cursor + size;
   event.bytes = {cursor, size};
-  if (*cursor == wire::VarintTag(1)) {
-    event.metadata_id = static_cast<std::int64_t>(wire::TakeSmallVarint(++cursor, valid));
+
+  event.metadata_id = static_cast<std::uint8_t>(cursor[1]);
+  cursor += 2;
+  if (event.metadata_id >= 0x80) {
+    event.metadata_id = static_cast<std::int64_t>(wire::TakeSmallVarint(--cursor, valid));
+    if (!valid) [[unlikely]]
+      return false;
   }
   wire::WordPair times;
   if (wire::TakeVarintPair(cursor, wire::VarintTag(2), wire::VarintTag(3), times)) [[likely]] {
@@ -267,41 +250,43 @@ class ChunkReader {
       event.offset_ps = static_cast<std::int64_t>(wire::TakeVarint(++cursor, valid));
     if (*cursor == wire::VarintTag(3))
       event.duration_ps = static_cast<std::int64_t>(wire::TakeVarint(++cursor, valid));
+    if (!valid || (event.offset_ps | event.duration_ps) >> kUsualTimeBits != 0) return false;
   }
-  while (cursor < event_end) {
-    if (!ReadUsualStat(cursor, picker, stats)) [[unlikely]]
+  if (cursor != event_end) {
+    if (cursor > event_end) [[unlikely]]
       return false;
+    const std::string_view bytes(cursor, event_end);
+    const StatPlaces* places = layouts_.Find(bytes, picker.serial());
+    if (places == nullptr) [[unlikely]] {
+      places = ReadUsualStats(bytes, picker);
+      if (places == nullptr) return false;
+    }
+    stats = {cursor, *places};
   }
-  if (!valid || cursor != event_end) [[unlikely]]
-    return false;
   at = event_end;
   return true;
 }
 
 template <class Visit>
 [[gnu::flatten]] void ChunkReader::ForEach(const StatPicker& picker, Visit visit) {
-  const IdIndex& types = ref_.plane->event_index;
+  const IdIndex::Finder types(ref_.plane->event_index);
   const std::int64_t origin_ps = ref_.line->origin_ps;
-  // Below 2^60, no sum of the origin, an offset and a duration can leave the range of instants.
-  const std::int64_t far = std::abs(origin_ps);
   const char* end = buffer_.data() + ref_.chunk->bytes.size();
+  // From too far an origin, no event is usual.
+  const char* usual_end = std::abs(origin_ps) >> kUsualTimeBits == 0 ? end : buffer_.data();
   tally_ = {};
   // Kept apart from tally_ so that they can stay in registers.
-  Tally::Position last = tally_.last;
+  Tally::Position last = {kMaxPs, 0};
   std::int64_t latest_ps = -kFarthestPs;
   std::int64_t positioned = 0;
-  PickedStats stats;
-  Event event;
   for (const char* at = buffer_.data(); at != end;) {
     Encoded encoded;
-    stats.present_ = 0;
+    PickedStats stats;
+    Event event;
     const char* next = at;
-    const bool usual = ReadUsual(next, end, picker, encoded, stats) &&
-                       (encoded.offset_ps | encoded.duration_ps | far) >> 60 == 0;
-    event.type = usual ? types[encoded.metadata_id] : 0;
+    event.type =
+        ReadUsual(next, usual_end, picker, encoded, stats) ? types[encoded.metadata_id] : 0;
     if (event.type != 0) [[likely]] {
-      event.aggregated = false;
-      event.occurrences = 1;
       event.start_ps = origin_ps + encoded.offset_ps;
       event.end_ps = event.start_ps + encoded.duration_ps;
       event.duration_ps = encoded.duration_ps;
@@ -309,26 +294,33 @@ template <class Visit>
       at = next;
     } else {
       const char* after = at;
-      const std::optional<Event> unusual = ReadAny(after, end, picker, stats);
+      const std::optional<Event> unusual = ReadAny(after, end, picker);
       at = after;
       if (!unusual) continue;
       event = *unusual;
+      stats = {event.bytes.data(), places_};
     }
     if (!event.aggregated) [[likely]] {
       const Tally::Position position{event.start_ps, event.duration_ps};
-      if (positioned++ == 0) tally_.first = position;
-      if (position.start_ps <= last.start_ps && position.Precedes(last)) [[unlikely]] {
-        tally_.sorted = false;
-        tally_.range.Include(event.range());
+      // The first comes this way too.
+      if (position.start_ps <= last.start_ps) [[unlikely]] {
+        if (positioned == 0) {
+          tally_.first = position;
+        } else if (position.Precedes(last)) {
+          tally_.sorted = false;
+          tally_.range.Include(event.range());
+        }
       }
+      ++positioned;
       last = position;
       latest_ps = std::max(latest_ps, event.end_ps);
     }
     visit(std::as_const(event), std::as_const(stats));
   }
   tally_.events = positioned + tally_.aggregated;
+  if (positioned == 0) return;
   tally_.last = last;
-  if (positioned > 0) tally_.range.Include({tally_.first.start_ps, latest_ps});
+  tally_.range.Include({tally_.first.start_ps, latest_ps});
 }
 
 }  // namespace xplainer::profile

@@ -48,6 +48,7 @@ PlaneOutline OutlinePlane(const Source& source, const wire::Field& plane, Releas
     }
     if (!IsWhole(field)) continue;
     if (number == 2) outline.name = field.bytes;
+    if (number == 4) ++outline.event_types;
     if (number == 5) merged = merged || field.bytes.find(kHostStat) != std::string_view::npos;
   }
   if (merged || outline.name == "Task Environment") ReadIdentity(outline);

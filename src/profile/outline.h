@@ -21,6 +21,7 @@ struct PlaneOutline {
   std::string_view bytes;
   std::string name;
   bool cut_off = false;
+  std::size_t event_types = 0;
   std::optional<std::string> host;
   // From the plane "Task Environment", in nanoseconds since the epoch.
   std::optional<std::int64_t> capture_start_ns;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,12 +39,24 @@ class IdIndex {
  public:
   void Set(std::int64_t id, std::uint32_t index);
 
-  std::uint32_t operator[](std::int64_t id) const {
-    if (static_cast<std::uint64_t>(id) < dense_.size()) [[likely]] {
-      if (const std::uint32_t index = dense_[static_cast<std::size_t>(id)]) return index;
+  std::uint32_t operator[](std::int64_t id) const { return Finder(*this)[id]; }
+
+  // For a loop, in which it stays in registers.
+  class Finder {
+   public:
+    explicit Finder(const IdIndex& index) : index_(index), dense_(index.dense_) {}
+    std::uint32_t operator[](std::int64_t id) const {
+      if (static_cast<std::uint64_t>(id) < dense_.size()) [[likely]] {
+        if (const std::uint32_t index = dense_[static_cast<std::size_t>(id)]) [[likely]]
+          return index;
+      }
+      return index_.FindSparse(id);
     }
-    return FindSparse(id);
-  }
+
+   private:
+    const IdIndex& index_;
+    std::span<const std::uint32_t> dense_;
+  };
 
  private:
   [[gnu::noinline]] std::uint32_t FindSparse(std::int64_t id) const;

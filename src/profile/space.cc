@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "base/big_memory.h"
 #include "base/parallel.h"
 #include "base/strings.h"
 #include "base/time.h"
@@ -54,6 +55,7 @@ Plane IndexPlane(const Source& source, const PlaneOutline& outline, Indexing ind
   plane.cut_off = outline.cut_off;
   plane.bytes = outline.bytes;
   std::vector<wire::Field> lines;
+  ReserveLarge(plane.event_types, outline.event_types + 1);
   ReleaseBehind walk(source, outline.bytes.data());
   for (const wire::Field& field : wire::Fields(outline.bytes, outline.cut_off)) {
     walk.Reach(field.begin);

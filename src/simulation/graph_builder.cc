@@ -1,6 +1,7 @@
 #include "simulation/graph_builder.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/parallel.h"
@@ -151,99 +152,157 @@ void JoinCollectives(Block& block) {
   }
 }
 
-}  // namespace
-
-void GraphBuilder::ChooseBlocks(const steps::HostSteps& steps,
-                                std::span<const std::size_t> counted) {
-  std::size_t ops = 0;
-  for (const steps::DeviceSteps& device : steps.devices) ops += device.device->ops.size();
-  const std::size_t most_steps = most_ops_ / (ops / steps.steps.size() + 1);
-  for (const SampledSteps& sampled :
-       SampleSteps(steps, counted, std::max<std::size_t>(most_steps, 1))) {
-    Block& block = blocks_.emplace_back();
-    block.last_step = static_cast<std::int32_t>(sampled.count - 1);
-    block.weight = sampled.weight;
-    block.lone = steps.steps.size() == 1;
-    for (const steps::Step& step : std::span(steps.steps).subspan(sampled.first, sampled.count))
-      block.numbers.push_back(step.number);
-    const auto middle =
-        steps.steps.begin() + static_cast<std::ptrdiff_t>(sampled.first) + block.last_step / 2;
-    anchors_.push_back(
-        {block.last_step / 2, middle->number,
-         std::ranges::count(steps.steps.begin(), middle, middle->number, &steps::Step::number)});
-  }
-}
-
-void GraphBuilder::Match(const activity::Activity& activity, const merge::HostPlace& place,
-                         std::span<const std::size_t> first_members) {
+void ListArrivals(const activity::Activity& activity, const merge::HostPlace& place,
+                  HostBlocks& host) {
   merge::ArrivalList arrivals(activity, place);
-  std::vector<Member*> members;
+  std::uint32_t members = 0;
   double peerless_ps = 0;
   double steps = 0;
-  for (std::size_t i = 0; i < blocks_.size(); ++i) {
-    for (Member& member : std::span(blocks_[i].members).subspan(first_members[i])) {
-      const Task& transfer = blocks_[i].tasks[member.transfer];
+  for (std::size_t i = 0; i < host.blocks.size(); ++i) {
+    const Block& block = host.blocks[i];
+    for (const Member& member : block.members) {
+      const Task& transfer = block.tasks[member.transfer];
       const bool has_peers = arrivals.Add(
-          member.site, {transfer.recorded, static_cast<std::int64_t>(i << 32) + transfer.step,
-                        static_cast<std::uint32_t>(members.size())});
+          member.site,
+          {transfer.recorded, static_cast<std::int64_t>(i << 32) + transfer.step, members++});
       peerless_ps += has_peers ? 0 : transfer.ps;
-      members.push_back(&member);
     }
-    steps += blocks_[i].last_step - blocks_[i].first_step + 1;
+    steps += block.last_step - block.first_step + 1;
   }
-  merge::HostArrivals host = arrivals.Finish();
-  if (host.unknown_peers && place.hosts > 1)
-    guesses_.peerless_ps = std::max(guesses_.peerless_ps, peerless_ps / steps);
-  if (place.hosts > 1 && members.empty() && activity.findings.Has(FindingCode::kHostCollectives))
-    guesses_.meet_on_host = true;
-  meetings_.Add(host);
-  for (const merge::Series& series : host.series) {
-    for (const merge::Arrival& arrival : series.arrivals)
-      members[arrival.tag]->instance = arrival.instance;
+  host.arrivals = arrivals.Finish();
+  if (host.arrivals.unknown_peers && place.hosts > 1)
+    host.guesses.peerless_ps = peerless_ps / steps;
+  host.guesses.meet_on_host =
+      place.hosts > 1 && members == 0 && activity.findings.Has(FindingCode::kHostCollectives);
+}
+
+void AppendPart(Block part, std::span<const Label> labels, Block& block) {
+  const auto task = [first = static_cast<std::uint32_t>(block.tasks.size())](std::uint32_t& own) {
+    if (own != kNone) own += first;
+  };
+  const auto lane = [first = static_cast<std::uint32_t>(block.lanes.size())](std::uint32_t& own) {
+    if (own != kNone) own += first;
+  };
+  std::ranges::move(part.lanes, std::back_inserter(block.lanes));
+  for (Task& each : part.tasks) {
+    lane(each.lane);
+    each.label = labels[each.label];
+    block.tasks.push_back(each);
+  }
+  for (Dependency& each : part.dependencies) {
+    task(each.from);
+    task(each.to);
+    lane(each.lane);
+    each.label = labels[each.label];
+    block.dependencies.push_back(each);
+  }
+  for (Member& each : part.members) {
+    task(each.arrival);
+    task(each.transfer);
+    block.members.push_back(each);
   }
 }
 
-void GraphBuilder::Add(const activity::Activity& activity, const steps::HostSteps& steps,
-                       std::span<const std::size_t> counted, const merge::HostPlace& place,
-                       const Labels& labels) {
-  if (steps.devices.empty() || counted.empty()) return;
-  if (hosts_.empty()) ChooseBlocks(steps, counted);
-  const auto rank = static_cast<std::uint32_t>(hosts_.size());
-  hosts_[activity.host_name] = rank;
-  std::vector<std::size_t> first_members;
-  const std::vector<std::int64_t> launch_bounds_ps = LaunchBoundsPs(activity, steps, counted);
-  guesses_.unknown_launches = guesses_.unknown_launches ||
-                              (launch_bounds_ps.empty() && !steps.devices[0].device->runs_inline);
-  for (std::size_t i = 0; i < blocks_.size(); ++i) {
-    Block& block = blocks_[i];
-    first_members.push_back(block.members.size());
-    std::ptrdiff_t repeats = anchors_[i].repeats;
-    const auto anchor = std::ranges::find_if(steps.steps, [&](const steps::Step& step) {
-      return step.number == anchors_[i].number && repeats-- == 0;
-    });
-    if (anchor == steps.steps.end()) block.weight = 0;
-    if (block.weight == 0) continue;
-    const std::int64_t origin = anchor - steps.steps.begin() - anchors_[i].step;
-    const auto whole = [&](std::int32_t step) {
-      return origin + step >= 0 && origin + step < std::ssize(steps.steps) &&
-             !steps.steps[static_cast<std::size_t>(origin + step)].partial;
-    };
-    while (block.first_step < anchors_[i].step && !whole(block.first_step)) ++block.first_step;
-    while (block.last_step > anchors_[i].step && !whole(block.last_step)) --block.last_step;
+}  // namespace
 
-    const HostPart part{activity, steps, labels, launch_bounds_ps, rank, origin, block, guesses_};
+StepList::StepList(const steps::HostSteps& steps, std::span<const std::size_t> counted_places)
+    : bounds_ps(steps.bounds_ps.begin(), steps.bounds_ps.end()),
+      counted(counted_places.begin(), counted_places.end()),
+      devices(steps.devices.size()) {
+  numbers.reserve(steps.steps.size());
+  for (const steps::Step& step : steps.steps) {
+    numbers.push_back(step.number);
+    partial.push_back(step.partial);
+  }
+  for (const steps::DeviceSteps& device : steps.devices) ops += device.device->ops.size();
+}
+
+HostBlocks BuildHost(const activity::Activity& activity, const steps::HostSteps& steps,
+                     std::span<const std::size_t> counted, const merge::HostPlace& place,
+                     const Plan& plan, const Labels& labels) {
+  const std::vector<std::int64_t> launch_bounds_ps = LaunchBoundsPs(activity, steps, counted);
+  HostBlocks built;
+  built.guesses.unknown_launches =
+      launch_bounds_ps.empty() && !steps.devices[0].device->runs_inline;
+  for (const auto& [origin, first_step, last_step] : plan.blocks) {
+    Block& block = built.blocks.emplace_back(Block{first_step, last_step});
+    if (!origin) continue;
+    const HostPart part{activity,  steps,   labels, launch_bounds_ps,
+                        plan.host, *origin, block,  built.guesses};
     std::vector<DeviceStreams> devices;
     for (const steps::DeviceSteps& device : steps.devices) {
       devices.push_back(
-          StreamsOf(part, device, devices_ + static_cast<std::uint32_t>(devices.size())));
+          StreamsOf(part, device, plan.first_device + static_cast<std::uint32_t>(devices.size())));
       AddDeviceTasks(part, devices.back());
     }
     HostTasks host(part, devices);
     for (const DeviceStreams& device : devices) LinkDeviceTasks(part, device, host);
     host.LinkLoaders();
   }
-  Match(activity, place, first_members);
-  devices_ += static_cast<std::uint32_t>(steps.devices.size());
+  ListArrivals(activity, place, built);
+  return built;
+}
+
+void GraphBuilder::ChooseBlocks(const StepList& steps) {
+  const std::size_t most_steps = most_ops_ / (steps.ops / steps.numbers.size() + 1);
+  for (const SampledSteps& sampled :
+       SampleSteps(steps.bounds_ps, steps.counted, std::max<std::size_t>(most_steps, 1))) {
+    Block& block = blocks_.emplace_back();
+    block.last_step = static_cast<std::int32_t>(sampled.count - 1);
+    block.weight = sampled.weight;
+    block.lone = steps.numbers.size() == 1;
+    const auto first = steps.numbers.begin() + static_cast<std::ptrdiff_t>(sampled.first);
+    block.numbers.assign(first, first + block.last_step + 1);
+    const auto middle = first + block.last_step / 2;
+    anchors_.push_back(
+        {block.last_step / 2, *middle, std::count(steps.numbers.begin(), middle, *middle)});
+  }
+}
+
+std::optional<Plan> GraphBuilder::PlanFor(const StepList& steps) {
+  if (steps.devices == 0 || steps.counted.empty()) return std::nullopt;
+  if (planned_hosts_ == 0) ChooseBlocks(steps);
+  Plan plan{planned_hosts_++, planned_devices_};
+  planned_devices_ += static_cast<std::uint32_t>(steps.devices);
+  for (std::size_t i = 0; i < blocks_.size(); ++i) {
+    Block& block = blocks_[i];
+    std::ptrdiff_t repeats = anchors_[i].repeats;
+    const auto anchor = std::ranges::find_if(steps.numbers, [&](std::int64_t number) {
+      return number == anchors_[i].number && repeats-- == 0;
+    });
+    if (anchor == steps.numbers.end()) block.weight = 0;
+    std::optional<std::int64_t> origin;
+    if (block.weight != 0) {
+      origin = anchor - steps.numbers.begin() - anchors_[i].step;
+      const auto whole = [&](std::int32_t step) {
+        return *origin + step >= 0 && *origin + step < std::ssize(steps.numbers) &&
+               !steps.partial[static_cast<std::size_t>(*origin + step)];
+      };
+      while (block.first_step < anchors_[i].step && !whole(block.first_step)) ++block.first_step;
+      while (block.last_step > anchors_[i].step && !whole(block.last_step)) --block.last_step;
+    }
+    plan.blocks.push_back({origin, block.first_step, block.last_step});
+  }
+  return plan;
+}
+
+void GraphBuilder::Add(HostBlocks host, std::span<const Label> labels) {
+  hosts_.emplace(host.arrivals.place.name, hosts_.size());
+  guesses_ = {guesses_.inferred_waits || host.guesses.inferred_waits,
+              guesses_.unknown_launches || host.guesses.unknown_launches,
+              std::max(guesses_.peerless_ps, host.guesses.peerless_ps),
+              guesses_.meet_on_host || host.guesses.meet_on_host};
+  std::vector<Member*> members;
+  for (Block& block : host.blocks) {
+    for (Member& member : block.members) members.push_back(&member);
+  }
+  meetings_.Add(host.arrivals);
+  for (const merge::Series& series : host.arrivals.series) {
+    for (const merge::Arrival& arrival : series.arrivals)
+      members[arrival.tag]->instance = arrival.instance;
+  }
+  for (std::size_t i = 0; i < blocks_.size(); ++i)
+    AppendPart(std::move(host.blocks[i]), labels, blocks_[i]);
 }
 
 std::vector<Block> GraphBuilder::Finish() {

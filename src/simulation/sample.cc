@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
+
+#include "base/time.h"
 
 namespace xplainer::simulation {
 
-std::vector<SampledSteps> SampleSteps(const steps::HostSteps& host,
+std::vector<SampledSteps> SampleSteps(std::span<const std::int64_t> bounds_ps,
                                       std::span<const std::size_t> counted, std::size_t most) {
   // Enough to tell stalls, fast and slow steps apart, while each block keeps several steps in a
   // row.
@@ -23,8 +26,7 @@ std::vector<SampledSteps> SampleSteps(const steps::HostSteps& host,
   if (all || blocks.size() <= kept) return blocks;
 
   const auto mean_ps = [&](const SampledSteps& block) {
-    return Ratio(host.bounds_ps[block.first + block.count] - host.bounds_ps[block.first],
-                 block.count);
+    return Ratio(bounds_ps[block.first + block.count] - bounds_ps[block.first], block.count);
   };
   std::ranges::stable_sort(blocks, {}, mean_ps);
   // Each new bound between strata is the one that takes away most of their variance.

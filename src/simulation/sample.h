@@ -1,10 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
-
-#include "steps/host_steps.h"
 
 namespace xplainer::simulation {
 
@@ -17,7 +16,7 @@ struct SampledSteps {
 
 // About `most` of the counted steps, in blocks of consecutive ones. The slowest blocks stand for
 // themselves, so that a rare stall keeps its weight.
-std::vector<SampledSteps> SampleSteps(const steps::HostSteps& host,
+std::vector<SampledSteps> SampleSteps(std::span<const std::int64_t> bounds_ps,
                                       std::span<const std::size_t> counted, std::size_t most);
 
 }  // namespace xplainer::simulation

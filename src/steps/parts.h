@@ -58,6 +58,11 @@ class PartStore {
   // Whether most of it was left behind by places that moved.
   bool wasteful() const { return 2 * unused_ > parts_.size(); }
 
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(parts_, unused_);
+  }
+
  private:
   BigArray<Part> parts_;
   std::size_t unused_ = 0;

@@ -11,7 +11,41 @@
 namespace xplainer {
 namespace {
 
+void AppendQuoted(std::string_view text, std::string& out) {
+  const std::size_t start = out.size();
+  out.resize(start + 2 * text.size() + 2);
+  char* at = &out[start];
+  *at++ = '"';
+  for (const char c : text) {
+    at[0] = c;
+    at[1] = '"';
+    at += c == '"' ? 2 : 1;
+  }
+  *at++ = '"';
+  out.resize(static_cast<std::size_t>(at - out.data()));
+}
+
+// Most text is printable ASCII that is no formula and no mark of a CI system, which one look shows.
+bool AppendHarmless(std::string_view text, std::string& out) {
+  unsigned doubtful = 0;
+  unsigned separators = 0;
+  for (const char c : text) {
+    doubtful |= static_cast<unsigned>(c < ' ') | static_cast<unsigned>(c > '~') |
+                static_cast<unsigned>(c == '#');
+    separators |= static_cast<unsigned>(c == ',') | static_cast<unsigned>(c == ';') |
+                  static_cast<unsigned>(c == '"');
+  }
+  if (doubtful != 0 || text.substr(0, 1).find_first_of(" :=+-@") == 0) return false;
+  if (separators == 0) {
+    out += text;
+  } else {
+    AppendQuoted(text, out);
+  }
+  return true;
+}
+
 void AppendCsvText(std::string_view bytes, std::string& out) {
+  if (AppendHarmless(bytes, out)) return;
   std::string text;
   const std::string_view lead = Trim(bytes).substr(0, 1);
   if (!lead.empty() && Contains("=+-@", lead) && !ParseNumber<std::int64_t>(bytes)) text = "'";
@@ -23,9 +57,7 @@ void AppendCsvText(std::string_view bytes, std::string& out) {
     out += text;
     return;
   }
-  out += '"';
-  for (const char c : text) out.append(c == '"' ? 2 : 1, c);
-  out += '"';
+  AppendQuoted(text, out);
 }
 
 void AppendCsvValue(const Cell& cell, std::string& out) {
@@ -44,19 +76,20 @@ void AppendCsvValue(const Cell& cell, std::string& out) {
 
 void WriteCsv(const Table& table, const std::function<void(std::string_view)>& write,
               std::size_t top) {
-  std::string line;
-  const auto write_line = [&](const auto& cell_of) {
-    line.clear();
+  const auto append_line = [&](const auto& cell_of, std::string& text) {
     for (std::size_t i = 0; i < table.columns().size(); ++i) {
-      if (i > 0) line += ',';
-      AppendCsvValue(cell_of(i), line);
+      if (i > 0) text += ',';
+      AppendCsvValue(cell_of(i), text);
     }
-    write(line += '\n');
+    text += '\n';
   };
-  write_line([&](std::size_t i) { return Cell(table.columns()[i].name); });
-  ForEachRow(table, top, [&](const Table& batch, std::size_t row) {
-    write_line([&](std::size_t i) { return batch.at(row, i); });
-  });
+  std::string header;
+  append_line([&](std::size_t i) { return Cell(table.columns()[i].name); }, header);
+  write(header);
+  const auto append_row = [&](const Table& batch, std::size_t row, std::string& text) {
+    append_line([&](std::size_t i) { return batch.at(row, i); }, text);
+  };
+  WriteRows(table, top, append_row, write);
 }
 
 }  // namespace xplainer

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 #include <vector>
 
 #include "base/ci_marks.h"
@@ -38,15 +39,18 @@ void WriteJsonRows(const Table& table, const std::function<void(std::string_view
     AppendJsonString(column.name, key);
     keys.push_back(key + ": ");
   }
-  std::string line;
-  ForEachRow(table, top, [&](const Table& batch, std::size_t row) {
-    line = line.empty() ? "\n  {" : ",\n  {";
+  const auto append_row = [&](const Table& batch, std::size_t row, std::string& text) {
+    text += ",\n  {";
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      line += keys[i];
-      AppendJsonValue(batch.at(row, i), table.columns()[i].type, line);
+      text += keys[i];
+      AppendJsonValue(batch.at(row, i), table.columns()[i].type, text);
     }
-    write(line += '}');
-  });
+    text += '}';
+  };
+  // No comma comes before the first row.
+  std::size_t skipped = 1;
+  WriteRows(table, top, append_row,
+            [&](std::string_view text) { write(text.substr(std::exchange(skipped, 0))); });
 }
 
 }  // namespace

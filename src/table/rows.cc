@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/parallel.h"
 #include "base/strings.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -16,7 +17,7 @@ bool ForEachRow(const Table& table, std::size_t limit,
     const std::size_t rows = std::min(batch.rows(), limit);
     for (std::size_t row = 0; row < rows; ++row) visit(batch, row);
     limit -= rows;
-    return rows < batch.rows();
+    return rows < batch.rows() + batch.rows_left_out();
   };
   if (!table.streamed()) return visit_batch(table);
   const Table::BatchReader next = table.Read();
@@ -24,6 +25,35 @@ bool ForEachRow(const Table& table, std::size_t limit,
     if (visit_batch(*batch)) return true;
   }
   return false;
+}
+
+void WriteRows(const Table& table, std::size_t limit,
+               const std::function<void(const Table&, std::size_t, std::string&)>& append,
+               const std::function<void(std::string_view)>& write) {
+  constexpr std::size_t kRowsInBlock = 256;
+  std::vector<std::string> texts;
+  const Table::BatchReader next = table.streamed() ? table.Read() : nullptr;
+
+  for (std::optional<Table> own; limit > 0 && (!next || (own = next()));) {
+    const Table& batch = next ? *own : table;
+    const std::size_t rows = std::min(batch.rows(), limit);
+    const std::size_t blocks = (rows + kRowsInBlock - 1) / kRowsInBlock;
+    const std::size_t at_once = std::min(blocks, 4 * ThreadCount());
+    texts.resize(std::max(texts.size(), at_once));
+    for (std::size_t first = 0; first < blocks; first += at_once) {
+      const std::size_t count = std::min(at_once, blocks - first);
+      ParallelFor(count, [&](std::size_t i) {
+        std::string text = std::move(texts[i]);
+        text.clear();
+        const std::size_t from = (first + i) * kRowsInBlock;
+        for (std::size_t row = from; row < std::min(from + kRowsInBlock, rows); ++row)
+          append(batch, row, text);
+        texts[i] = std::move(text);
+      });
+      for (std::size_t i = 0; i < count; ++i) write(texts[i]);
+    }
+    limit = next ? limit - rows : 0;
+  }
 }
 
 std::string HumanText(const Cell& cell, const Column& column) {
@@ -67,7 +97,8 @@ std::string HumanName(const Column& column) {
 }
 
 std::string RowsLeftOut(const Table& table, std::size_t shown) {
-  return table.streamed() ? "more rows" : Counted(table.rows() - shown, "more row");
+  return table.streamed() ? "more rows"
+                          : Counted(table.rows() + table.rows_left_out() - shown, "more row");
 }
 
 }  // namespace xplainer

@@ -15,6 +15,12 @@ inline constexpr std::size_t kAllRows = std::numeric_limits<std::size_t>::max();
 bool ForEachRow(const Table& table, std::size_t limit,
                 const std::function<void(const Table&, std::size_t)>& visit);
 
+// Writes the first `limit` rows in order, after append(batch, row, text) has spelt them on any
+// thread.
+void WriteRows(const Table& table, std::size_t limit,
+               const std::function<void(const Table&, std::size_t, std::string&)>& append,
+               const std::function<void(std::string_view)>& write);
+
 // A cell for people: in human units, unknown as an empty string, and safe to print.
 std::string HumanText(const Cell& cell, const Column& column);
 

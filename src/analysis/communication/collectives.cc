@@ -27,27 +27,6 @@ namespace {
 
 using namespace column;
 
-// A row is one module, name and payload, and any axis and groups that the profile states.
-using TransferKey =
-    std::tuple<std::string, std::string, std::optional<double>, std::string, hlo::Groups>;
-
-struct TransferRow {
-  std::string kind;
-  hlo::Collective described;
-  std::string scope;
-  std::string_view pass;
-  std::string source;
-  std::int64_t count = 0;
-  double all_payload_bytes = 0;
-  Sum total_ps = 0;
-  Sum exposed_ps = 0;
-  // Unset if no instance was seen on several devices.
-  std::optional<Sum> wait_ps;
-  std::size_t unmatched = 0;
-  // By group, if there is a topology to look them up in.
-  std::map<std::size_t, std::vector<topology::JobDevice>> members;
-};
-
 struct AxisRow {
   std::optional<std::int64_t> group_size;
   std::set<std::string> kinds;
@@ -59,22 +38,12 @@ struct AxisRow {
   std::optional<Sum> wait_ps;
 };
 
-using TransferRows = std::map<TransferKey, TransferRow>;
-
 struct Participant {
   std::string host;
   std::string device;
   bool took_part = false;
   Sum caused_wait_ps = 0;
   std::int64_t times_last = 0;
-};
-
-// One host's totals. The tag of an arrival is the place of its row in `tagged`.
-struct HostTransfers {
-  TransferRows collectives;
-  TransferRows copies;
-  std::vector<TransferRows::value_type*> tagged;
-  merge::HostArrivals arrivals;
 };
 
 TransferRows::iterator TransferRowOf(const activity::Op& op, activity::Kind kind,
@@ -96,46 +65,6 @@ TransferRows::iterator TransferRowOf(const activity::Op& op, activity::Kind kind
   return row;
 }
 
-HostTransfers MeasureTransfers(const Capture& capture, const activity::Activity& activity) {
-  const Selection& selection = capture.selection();
-  std::vector<std::vector<steps::Transfer>> transfers(activity.devices.size());
-  ParallelFor(transfers.size(), [&](std::size_t i) {
-    // The core that offloads a collective records it too, with what hides it.
-    if (!activity.devices[i].auxiliary || !selection.devices.choices.empty())
-      transfers[i] = steps::TransfersOn(activity, activity.devices[i]);
-  });
-  const steps::HostSteps steps = capture.StepsOf(activity);
-  HostTransfers host;
-  merge::ArrivalList arrivals(activity, capture.PlaceOf(activity));
-  HashMap<std::uint32_t, std::optional<std::uint32_t>> tags;  // By site.
-  for (std::size_t i = 0; i < transfers.size(); ++i) {
-    const merge::StepNumbers numbers(steps, activity.devices[i]);
-    for (const steps::Transfer& transfer : std::exchange(transfers[i], {})) {
-      const activity::Site& site = activity.sites[transfer.site];
-      const activity::Op& op = activity.ops[site.op];
-      const auto [tag, added] = tags.try_emplace(transfer.site);
-      if (added && selection.match.Matches(op.name)) {
-        tag.value() = host.tagged.size();
-        host.tagged.push_back(&*TransferRowOf(op, site.kind, host));
-      }
-      if (!tag->second) continue;
-      TransferRow& row = host.tagged[*tag->second]->second;
-      ++row.count;
-      const hlo::Collective* stated = op.stated_collective;
-      row.all_payload_bytes +=
-          (stated != nullptr ? *stated : row.described).payload_bytes.value_or(NAN);
-      row.total_ps += transfer.range.duration_ps();
-      row.exposed_ps += transfer.exposed_ps;
-      if (site.kind != activity::Kind::kCommunication) continue;
-      arrivals.Add(transfer.site,
-                   {transfer.range, numbers.At(transfer.range.start_ps, transfer.launch_ps()),
-                    *tag->second});
-    }
-  }
-  host.arrivals = arrivals.Finish();
-  return host;
-}
-
 // Leaves in `host` the rows that the job already had.
 void AddRows(TransferRows& host, TransferRows& job) {
   job.merge(host);
@@ -149,16 +78,16 @@ void AddRows(TransferRows& host, TransferRows& job) {
 }
 
 // A profile numbers GPUs as its process sees them, and a topology as their machine does.
-std::vector<topology::JobDevice> OnMachine(const activity::Activity& activity,
+std::vector<topology::JobDevice> OnMachine(std::span<const HostTransfers::Device> own,
                                            const std::string& machine, int process) {
   // A process that lists GPUs which it did not use sees its whole machine.
   const bool sees_machine = std::ranges::any_of(
-      activity.devices, [](const auto& device) { return !device.auxiliary && !device.has_ops(); });
+      own, [](const auto& device) { return !device.auxiliary && !device.has_ops; });
   std::vector<topology::JobDevice> devices;
-  devices.reserve(activity.devices.size());
-  for (const activity::Device& device : activity.devices) {
+  devices.reserve(own.size());
+  for (const HostTransfers::Device& device : own) {
     devices.push_back({machine, static_cast<int>(activity::OrdinalOf(device.name).value_or(-1)),
-                       sees_machine ? 0 : process, hardware::Generation(device.chip)});
+                       sees_machine ? 0 : process, device.generation});
   }
   return devices;
 }
@@ -173,12 +102,13 @@ class CollectiveCollector {
       processes_[host->name] = {host->own_name.name, processes[host->own_name.name]++};
   }
 
-  void Add(const activity::Activity& activity, HostTransfers host) {
+  void Add(HostTransfers host) {
+    const std::string& name = host.arrivals.place.name;
     AddRows(host.collectives, collectives_);
     AddRows(host.copies, copies_);
     std::vector<std::uint32_t> tags(host.tagged.size());
     for (std::size_t i = 0; i < tags.size(); ++i) {
-      const auto row = collectives_.find(host.tagged[i]->first);
+      const auto row = collectives_.find(host.tagged[i]);
       if (row == collectives_.end()) continue;
       const auto [tag, added] = tags_.try_emplace(&row->second, tagged_.size());
       if (added) tagged_.push_back(&row->second);
@@ -191,14 +121,14 @@ class CollectiveCollector {
     meetings_.Add(host.arrivals);
 
     const std::size_t first = participants_.size();
-    for (const activity::Device& device : activity.devices)
-      participants_.push_back({activity.host_name, device.name});
-    hosts_.emplace_back(activity.host_name, false);
+    for (const HostTransfers::Device& device : host.devices)
+      participants_.push_back({name, device.name});
+    hosts_.emplace_back(name, false);
     for (const merge::Series& series : host.arrivals.series) {
       if (series.group)
         hosts_.back().second = participants_[first + series.device].took_part = true;
     }
-    if (wiring_) AddMembers(activity, host.arrivals);
+    if (wiring_) AddMembers(host.devices, host.arrivals);
   }
 
   bool empty() const { return collectives_.empty(); }
@@ -232,18 +162,17 @@ class CollectiveCollector {
   }
 
  private:
-  void AddMembers(const activity::Activity& activity, const merge::HostArrivals& host) {
-    const auto& [machine, process] = processes_.at(activity.host_name);
-    const std::vector<topology::JobDevice> devices = OnMachine(activity, machine, process);
+  void AddMembers(std::span<const HostTransfers::Device> own, const merge::HostArrivals& host) {
+    const auto& [machine, process] = processes_.at(host.place.name);
+    const std::vector<topology::JobDevice> devices = OnMachine(own, machine, process);
     for (std::size_t i = 0; i < devices.size(); ++i) {
-      if (!activity.devices[i].auxiliary) job_devices_.push_back(devices[i]);
+      if (!own[i].auxiliary) job_devices_.push_back(devices[i]);
     }
     for (const merge::Series& series : host.series) {
       std::set<std::uint32_t> tags;
       for (const merge::Arrival& arrival : series.arrivals) tags.insert(arrival.tag);
       for (const std::uint32_t tag : tags) {
-        if (series.group && !activity.devices[series.device].auxiliary &&
-            !tagged_[tag]->described.unknown_peers)
+        if (series.group && !own[series.device].auxiliary && !tagged_[tag]->described.unknown_peers)
           tagged_[tag]->members[*series.group].push_back(devices[series.device]);
       }
     }
@@ -478,22 +407,63 @@ class CollectiveCollector {
 
 }  // namespace
 
+HostTransfers TransfersQuestion::operator()(const Capture& capture,
+                                            const activity::Activity& activity,
+                                            TimeRange /*time*/) const {
+  const Selection& selection = capture.selection();
+  std::vector<std::vector<steps::Transfer>> transfers(activity.devices.size());
+  ParallelFor(transfers.size(), [&](std::size_t i) {
+    // The core that offloads a collective records it too, with what hides it.
+    if (!activity.devices[i].auxiliary || !selection.devices.choices.empty())
+      transfers[i] = steps::TransfersOn(activity, activity.devices[i]);
+  });
+  const steps::HostSteps steps = capture.StepsOf(activity);
+  HostTransfers host;
+  for (const activity::Device& device : activity.devices)
+    host.devices.push_back(
+        {device.name, hardware::Generation(device.chip), device.auxiliary, device.has_ops()});
+  std::vector<TransferRow*> rows;  // By tag.
+  merge::ArrivalList arrivals(activity, capture.PlaceOf(activity));
+  HashMap<std::uint32_t, std::optional<std::uint32_t>> tags;  // By site.
+  for (std::size_t i = 0; i < transfers.size(); ++i) {
+    const merge::StepNumbers numbers(steps, activity.devices[i]);
+    for (const steps::Transfer& transfer : std::exchange(transfers[i], {})) {
+      const activity::Site& site = activity.sites[transfer.site];
+      const activity::Op& op = activity.ops[site.op];
+      const auto [tag, added] = tags.try_emplace(transfer.site);
+      if (added && selection.match.Matches(op.name)) {
+        tag.value() = host.tagged.size();
+        auto& [key, row] = *TransferRowOf(op, site.kind, host);
+        host.tagged.push_back(key);
+        rows.push_back(&row);
+      }
+      if (!tag->second) continue;
+      TransferRow& row = *rows[*tag->second];
+      ++row.count;
+      const hlo::Collective* stated = op.stated_collective;
+      row.all_payload_bytes +=
+          (stated != nullptr ? *stated : row.described).payload_bytes.value_or(NAN);
+      row.total_ps += transfer.range.duration_ps();
+      row.exposed_ps += transfer.exposed_ps;
+      if (site.kind != activity::Kind::kCommunication) continue;
+      arrivals.Add(transfer.site,
+                   {transfer.range, numbers.At(transfer.range.start_ps, transfer.launch_ps()),
+                    *tag->second});
+    }
+  }
+  host.arrivals = arrivals.Finish();
+  return host;
+}
+
 Report Collectives(Capture& capture, const std::optional<Wiring>& wiring) {
   CollectiveCollector collector(capture, wiring);
-  capture.MapHosts(
-      activity::Detail::kTimeline, Capture::Clipping::kClipped,
-      [&](const activity::Activity& activity, TimeRange) {
-        return MeasureTransfers(capture, activity);
-      },
-      [&](const activity::Activity& activity, HostTransfers host) {
-        collector.Add(activity, std::move(host));
-      });
+  capture.Ask(TransfersQuestion(), [&](HostTransfers host) { collector.Add(std::move(host)); });
   // Then all of the job's communication is on the host.
   if (collector.empty() && capture.selection().devices.choices.empty() &&
       capture.findings().Has(FindingCode::kHostCollectives)) {
     Selection selection = capture.selection();
     selection.devices.choices = {"CPU"};
-    Capture on_host(capture.job(), std::move(selection));
+    Capture on_host = capture.With(std::move(selection));
     return Collectives(on_host, wiring);
   }
   return collector.Finish();

@@ -29,9 +29,9 @@ std::map<const profile::Line*, std::int64_t> CountEvents(const profile::Space& s
       chunks,
       [&](profile::ChunkReader& reader, std::size_t slot) {
         std::int64_t count = 0;
-        reader.ForEach(
-            profile::StatPicker(*reader.ref().plane, {}),
-            [&](const profile::Event& event, const auto&) { count += event.In(time) ? 1 : 0; });
+        reader.ForEach(profile::StatPicker(), [&](const profile::Event& event, const auto&) {
+          count += event.In(time) ? 1 : 0;
+        });
         in_chunk[slot] = count;
       },
       [&](const profile::ChunkRef& chunk, std::size_t slot) {

@@ -209,7 +209,7 @@ std::vector<CallTimes> ReadCalls(Capture& capture, const Pattern& match,
                                   "program's first op runs");
         }
       },
-      Capture::Clipping::kWhole);
+      Clipping::kWhole);
   return collector.Finish();
 }
 

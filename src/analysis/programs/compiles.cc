@@ -39,7 +39,7 @@ Report Compiles(Capture& capture) {
                     activity.host_name});
     }
   };
-  capture.ForEachHost(activity::Detail::kTimeline, add_host, Capture::Clipping::kWhole);
+  capture.ForEachHost(activity::Detail::kTimeline, add_host, Clipping::kWhole);
   return capture.Finish(std::move(table));
 }
 

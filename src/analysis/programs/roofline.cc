@@ -253,7 +253,7 @@ Report Roofline(Capture& capture, const GivenPeaks& given) {
       [&](const activity::Activity& activity) {
         steps.Add(activity, RowsBy(Grouping::kModule, activity), roofline.Add(activity, one_pass));
       },
-      Capture::Clipping::kWhole);
+      Clipping::kWhole);
   return roofline.Finish(steps.Finish());
 }
 

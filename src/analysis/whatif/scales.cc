@@ -15,6 +15,8 @@
 namespace xplainer::analysis {
 namespace {
 
+constexpr std::size_t kNamesSuggested = 3;
+
 enum Sense : std::uint8_t { kScope, kOp, kKernel, kAnnotation, kCause, kKind };
 constexpr std::array<std::string_view, 6> kSenseNames = {"scope",      "op",    "kernel",
                                                          "annotation", "cause", "kind"};
@@ -159,10 +161,23 @@ void Scales::Survey(const activity::Activity& activity) {
   for (const activity::Site& site : activity.sites) note(Of(activity, site));
   for (const activity::HostState& state : StatesOf(activity)) note(Of(activity, state));
   for (Scale& scale : scales_) {
+    if (scale.found == 0)
+      scale.nearest = NearestNames(scale.name, NamesIn(activity), kNamesSuggested);
+  }
+}
+
+void Scales::Add(const Scales& host) {
+  for (std::size_t i = 0; i < scales_.size(); ++i) {
+    Scale& scale = scales_[i];
+    const Scale& own = host.scales_[i];
+    scale.found |= own.found;
+    scale.shared &= own.shared;
+    scale.was_function = scale.was_function || own.was_function;
+    if (!own.calling_row.empty()) scale.calling_row = own.calling_row;
     if (scale.found != 0) continue;
-    std::vector<std::string> names = NamesIn(activity);
+    std::vector<std::string> names = own.nearest;
     names.insert(names.end(), scale.nearest.begin(), scale.nearest.end());
-    scale.nearest = NearestNames(scale.name, std::move(names), 3);
+    scale.nearest = NearestNames(scale.name, std::move(names), kNamesSuggested);
   }
 }
 

@@ -14,7 +14,7 @@ class Scales {
   using Matches = std::vector<std::uint8_t>;
 
   // Each is NAME=FACTOR. Throws UsageError otherwise.
-  explicit Scales(const std::vector<std::string>& options);
+  explicit Scales(const std::vector<std::string>& options = {});
 
   bool empty() const { return scales_.empty(); }
   Matches Of(const activity::Activity& activity, const activity::Site& site) const;
@@ -22,9 +22,16 @@ class Scales {
 
   // Learns which names fit anything of this host.
   void Survey(const activity::Activity& activity);
+  // Takes what a copy has learnt of one host.
+  void Add(const Scales& host);
   // Throws UsageError for a name that fits nothing, or different things in different senses.
   void Check() const;
   double FactorOf(const Matches& matches) const;
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(scales_);
+  }
 
  private:
   struct Scale {

@@ -36,15 +36,6 @@ constexpr double kSmallestLeverShare = 0.001;
 constexpr double kLongestJoinedGapPs = 20 * kPsPerUs;
 constexpr double kShortestRowPs = 100 * kPsPerNs;
 
-// A row of the budget by scope, or what the host does under one name.
-struct Lever {
-  std::string name;
-  std::string_view kind;
-  std::string_view cause;
-
-  auto operator<=>(const Lever&) const = default;
-};
-
 Lever LeverOf(const activity::HostState& state) {
   return {std::string(steps::NameOf(state)), "host", CauseName(state.cause)};
 }
@@ -63,30 +54,14 @@ class Predictor {
   Predictor(Capture& capture, const WhatIfQuestion& question)
       : capture_(capture), question_(question), scales_(question.scales) {}
 
-  void Add(const activity::Activity& activity) {
-    scales_.Survey(activity);
-    // Only the budget tells where a measured cost of tracing lies.
-    const bool timed = activity.untraced_step_ps > 0;
-    const steps::HostSteps host =
-        steps_.Add(activity, timed ? RowsBy(Grouping::kScope, activity) : nullptr);
-    if (timed) NoteSlowed(activity);
-    HashMap<std::uint32_t, Label> by_site;
-    const auto of_site = [&](std::uint32_t number) {
-      const auto [entry, added] = by_site.try_emplace(number, 0);
-      if (!added) return entry->second;
-      const activity::Site& site = activity.sites[number];
-      const activity::Op& op = activity.ops[site.op];
-      return entry.value() = LabelOf(
-                 {std::string(GroupOf(Grouping::kScope, op, site).name), KindName(site.kind)},
-                 op.name, scales_.Of(activity, site));
-    };
-    const auto of_state = [&](const activity::HostState& state) {
-      return LabelOf(LeverOf(state), "", scales_.Of(activity, state));
-    };
-    graph_.Add(activity, host, {of_site, of_state});
-  }
-
-  Report Finish() {
+  Report Answer() {
+    const LeversQuestion question{scales_};
+    capture_.Ask(question, [&](HostLevers host) {
+      scales_.Add(host.scales);
+      slowed_.merge(host.slowed);
+      graph_.Add(std::move(host.graph), steps_.Add(std::move(host.result)));
+    });
+    graph_.Join(question, [&](ScaledWork work) { return LabelOf(std::move(work)); });
     const JobSteps job = steps_.Finish();
     const simulation::Simulator simulator = graph_.Finish();
     const std::vector<double> periods_ps = job.CountedPeriodsPs();
@@ -129,19 +104,13 @@ class Predictor {
   }
 
  private:
-  void NoteSlowed(const activity::Activity& activity) {
-    const std::vector<bool> slowed = advice::StatesSlowedByTracing(activity);
-    for (std::size_t i = 0; i < slowed.size(); ++i) {
-      if (slowed[i]) slowed_.insert(LeverOf(activity.host.states[i]));
-    }
-  }
-
-  Label LabelOf(const Lever& lever, std::string_view op, Scales::Matches matches) {
+  Label LabelOf(ScaledWork work) {
     const auto [known, is_new] =
-        lever_numbers_.try_emplace(lever, static_cast<std::uint32_t>(levers_.size()));
-    if (is_new) levers_.push_back(lever);
-    const auto [entry, added] = labels_.try_emplace(
-        {known->second, std::string(op), std::move(matches)}, static_cast<Label>(works_.size()));
+        lever_numbers_.try_emplace(work.lever, static_cast<std::uint32_t>(levers_.size()));
+    if (is_new) levers_.push_back(work.lever);
+    const auto [entry, added] =
+        labels_.try_emplace({known->second, std::move(work.op), std::move(work.matches)},
+                            static_cast<Label>(works_.size()));
     if (added) works_.push_back(entry->first);
     return entry->second;
   }
@@ -282,8 +251,8 @@ class Predictor {
   Capture& capture_;
   const WhatIfQuestion& question_;
   Scales scales_;
-  StepCollector steps_{capture_};
-  JobGraph graph_{capture_, kMostOps};
+  merge::JobMerge steps_{capture_.findings()};
+  JobGraph<LeversQuestion> graph_{capture_, kMostOps};
   // The first of each stands for unlabelled work.
   std::vector<Lever> levers_ = std::vector<Lever>(1);
   std::vector<Work> works_ = std::vector<Work>(1);
@@ -305,13 +274,38 @@ class Predictor {
 
 }  // namespace
 
+HostLevers LeversQuestion::operator()(const Capture& capture, const activity::Activity& activity,
+                                      TimeRange time) const {
+  HostLevers host{scales};
+  host.scales.Survey(activity);
+  steps::HostSteps steps = capture.StepsOf(activity);
+  // Only the budget tells where a measured cost of tracing lies.
+  const bool timed = activity.untraced_step_ps > 0;
+  host.result = MeasureHost(capture, activity, steps,
+                            {time, timed ? RowsBy(Grouping::kScope, activity) : nullptr});
+  const std::vector<bool> slowed =
+      timed ? advice::StatesSlowedByTracing(activity) : std::vector<bool>();
+  for (std::size_t i = 0; i < slowed.size(); ++i) {
+    if (slowed[i]) host.slowed.insert(LeverOf(activity.host.states[i]));
+  }
+  const auto of_site = [&activity, own = host.scales](std::uint32_t number) {
+    const activity::Site& site = activity.sites[number];
+    const activity::Op& op = activity.ops[site.op];
+    return ScaledWork{{std::string(GroupOf(Grouping::kScope, op, site).name), KindName(site.kind)},
+                      std::string(op.name),
+                      own.Of(activity, site)};
+  };
+  const auto of_state = [&activity, own = host.scales](const activity::HostState& state) {
+    return ScaledWork{LeverOf(state), "", own.Of(activity, state)};
+  };
+  std::vector<std::size_t> counted = merge::CountedOnHost(steps, time);
+  host.graph = SourceOfGraph<ScaledWork>(capture, activity, std::move(steps), std::move(counted),
+                                         of_site, of_state);
+  return host;
+}
+
 Report WhatIf(Capture& capture, const WhatIfQuestion& question) {
-  Predictor predictor(capture, question);
-  capture.ForEachHost(
-      activity::Detail::kTimeline,
-      [&](const activity::Activity& activity) { predictor.Add(activity); },
-      Capture::Clipping::kWhole);
-  return predictor.Finish();
+  return Predictor(capture, question).Answer();
 }
 
 }  // namespace xplainer::analysis

@@ -152,6 +152,7 @@ void AddDiffCommands(std::vector<Command>& commands) {
       .tables = {"verdict", "causes", "differences", "totals"},
       .optional_tables = {"topology"},
   });
+  OfferCluster(commands.back());
 }
 
 }  // namespace xplainer

@@ -17,6 +17,7 @@
 #include "analysis/steps.h"
 #include "analysis/summary.h"
 #include "analysis/whatif/whatif.h"
+#include "base/wildcards.h"
 #include "commands/profile/profile_options.h"
 #include "commands/profile/profile_views.h"
 #include "commands/profile/program_views.h"
@@ -41,7 +42,8 @@ Report RunSummary(Capture& capture, const Request& request) {
     return value;
   };
   return analysis::Summary(
-      capture, {positive("model-flops"), positive("items-per-step"), positive("peak-flops")});
+      capture, {positive("model-flops"), positive("items-per-step"), positive("peak-flops")},
+      request.rows_shown());
 }
 
 Report RunRoofline(Capture& capture, const Request& request) {
@@ -110,8 +112,11 @@ std::vector<ProfileCommand> ProfileCommands() {
         {"module", OptionType::kPattern, "Only the ops whose module matches"},
         {"sort", OptionType::kText, "The order of the rows", "self", analysis::OpOrders()}},
        [](Capture& capture, const Request& request) {
-         return analysis::Ops(capture, {GroupingOf(request), request.Regex("scope"),
-                                        request.Regex("module"), *request.Text("sort")});
+         // The tree of scopes adds up all of them.
+         const bool flat = GroupingOf(request) != analysis::Grouping::kScope;
+         return analysis::Ops(capture,
+                              {GroupingOf(request), request.Regex("scope"), request.Regex("module"),
+                               *request.Text("sort"), flat ? request.rows_shown() : std::nullopt});
        },
        ShowOps},
       {"devices",
@@ -232,6 +237,8 @@ void AddProfileCommands(std::vector<Command>& commands) {
                         .record = Record::kProfile,
                         .tables = std::move(command.tables),
                         .optional_tables = std::move(command.optional_tables)});
+    if (MatchesAny(commands.back().name, "summary|steps|collectives|whatif"))
+      OfferCluster(commands.back());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <utility>
 
 #include "analysis/job_steps.h"
@@ -67,6 +68,21 @@ Option GroupingOption(std::string fallback) {
           analysis::GroupingNames()};
 }
 
+void OfferCluster(Command& command) {
+  command.options.push_back({.name = "scheduler",
+                             .help = "A Dask scheduler, whose workers read the files",
+                             .in_viewer = false});
+  command.needs_python = [](const Request& request) {
+    return request.Text("scheduler").has_value();
+  };
+  command.run = [run = std::move(command.run)](const Request& request) {
+    if (request.Text("scheduler") && request.cluster() == nullptr)
+      throw UsageError(
+          "--scheduler is for the command line, since an open profile has read its files");
+    return run(request);
+  };
+}
+
 analysis::Grouping GroupingOf(const Request& request) {
   return analysis::GroupingNamed(*request.Text("by"));
 }
@@ -93,11 +109,16 @@ analysis::Capture OpenCapture(const Request& request, const std::vector<Input>& 
   selection.finds_optimizer = request.Takes("by") && request.Text("by") == "pass";
   const std::optional<std::string> lender =
       request.Takes("names-from") ? request.Text("names-from") : std::nullopt;
-  profile::Job job(inputs, {request.Text("run"), request.Flag("salvage"), hosts, request.stop(),
-                            lender ? profile::ReadNamesFrom({*lender}, request.stop()) : nullptr});
+  profile::JobOptions options{request.Text("run"), request.Flag("salvage"), hosts, request.stop()};
+  if (analysis::Cluster* cluster = request.cluster()) {
+    options.open_remotely = std::bind_front(&analysis::Cluster::Open, cluster);
+  } else if (lender) {
+    options.captured = profile::ReadNamesFrom({*lender}, request.stop());
+  }
+  profile::Job job(inputs, std::move(options));
   // Finding the steps takes one whole reading, which the question can use again.
   if (step || (!time.unbounded() && job.hosts().size() == 1)) job.ExpectSeveralQuestions();
-  analysis::Capture capture(std::move(job), std::move(selection));
+  analysis::Capture capture(std::move(job), std::move(selection), request.cluster());
   if (step) analysis::ChooseSteps(first, last, capture);
   capture.NarrowTime(time);
   return capture;

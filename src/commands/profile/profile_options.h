@@ -16,6 +16,8 @@ Arguments ProfileArguments();
 std::vector<Option> WithProfileOptions(std::vector<Option> own = {});
 
 Option GroupingOption(std::string fallback);
+// Adds --scheduler to a command that only uses Capture::Ask.
+void OfferCluster(Command& command);
 analysis::Grouping GroupingOf(const Request& request);
 
 // The request's inputs, or others, under the request's filters.

@@ -35,6 +35,7 @@ void ShowBudget(const Report& report, std::size_t screenful, Page& page) {
 // The first rows of a table, with kernels' names cut down to what tells them apart.
 Table WithShortNames(const Table& table, std::size_t rows) {
   Table shown(table.name(), table.columns());
+  shown.LeaveOut(table.rows_left_out());
   std::vector<Cell> cells(table.columns().size());
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const std::string name = row < rows ? kernels::ShortName(table.at(row, 0).text()) : "";

@@ -21,6 +21,7 @@ Table WithBars(const Table& table, const std::vector<std::string_view>& names,
     columns.push_back(*std::ranges::find(table.columns(), name, &Column::name));
   columns.push_back(column::Text(""));
   Table shown(table.name(), columns);
+  shown.LeaveOut(table.rows_left_out());
   for (std::size_t row = 0; row < table.rows(); ++row) {
     std::vector<Cell> cells(columns.size());
     const Cell share = table.at(row, bar_of);

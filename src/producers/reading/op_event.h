@@ -57,14 +57,16 @@ class SiteIndex {
     const bool as_before = entries_.size() > kSitesThatFitTheCache && last_ < entries_.size() &&
                            entries_[last_].fingerprint == fingerprint;
     if (as_before) return entries_[last_].site;
-    auto found = places_.find(fingerprint);
-    if (found == places_.end()) [[unlikely]] {
+    last_ = places_.Find(fingerprint, [&](std::uint32_t place) {
+      return entries_[place].fingerprint == fingerprint;
+    });
+    if (last_ == ListIndex::kNone) [[unlikely]] {
       const std::uint32_t site = add();
-      found = places_.emplace(fingerprint, Place{entries_.size(), site}).first;
+      last_ = entries_.size();
+      places_.Add(fingerprint, last_);
       entries_.push_back({fingerprint, site});
     }
-    last_ = found->second.entry;
-    return found->second.site;
+    return entries_[last_].site;
   }
 
  private:
@@ -72,14 +74,7 @@ class SiteIndex {
     std::uint64_t fingerprint;
     std::uint32_t site;
   };
-  struct Place {
-    Place(std::size_t index, std::uint32_t of_site)
-        : entry(static_cast<std::uint32_t>(index)), site(of_site) {}
-    std::uint32_t entry;
-    std::uint32_t site;
-  };
-
-  HashMap<std::uint64_t, Place> places_;
+  ListIndex places_;
   std::vector<Entry> entries_;
   std::size_t last_ = 0;
 };
