@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,12 +50,31 @@ struct Interval {
   void SetLaunch(std::int64_t ps) { SetLead(static_cast<double>(start_ps - ps)); }
 };
 
+// An optional integer in half the room, for records of which there are millions.
+class MaybeInteger {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): it stands in for std::optional.
+  MaybeInteger() = default;
+  MaybeInteger(std::int64_t value) : value_(value) {}
+  MaybeInteger(std::optional<std::int64_t> value) : value_(value.value_or(kNone)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  bool has_value() const { return value_ != kNone; }
+  explicit operator bool() const { return has_value(); }
+  std::int64_t operator*() const { return value_; }
+  std::int64_t value_or(std::int64_t other) const { return has_value() ? value_ : other; }
+
+ private:
+  static constexpr std::int64_t kNone = std::numeric_limits<std::int64_t>::min();
+  std::int64_t value_ = kNone;
+};
+
 // One call of a compiled program on one device.
 struct Run {
   TimeRange range;
-  ProgramName program;
-  std::optional<std::int64_t> id;
-  std::optional<std::int64_t> launch_ps;
+  const ProgramName* program = nullptr;  // In its device's `programs`.
+  MaybeInteger id;
+  MaybeInteger launch_ps;
   // The device timed it. Otherwise its range is that of its ops, gaps included.
   bool measured = false;
 };
@@ -106,11 +126,13 @@ struct Device {
   // From the start of an asynchronous op to its end, which is not time that the op took.
   BigArray<Interval> async_spans;
   BigArray<Run> runs;
+  std::set<ProgramName> programs;
   // Its runs were told apart by the order of their ops.
   bool runs_inferred = false;
   BigArray<Marker> step_markers;
 
   bool has_ops() const { return window != kNoTime; }
+  const ProgramName* Keep(const ProgramName& program) { return &*programs.insert(program).first; }
 };
 
 // The N of "/device:GPU:N".

@@ -16,6 +16,8 @@ namespace xplainer::activity {
 struct ProgramName {
   std::string_view module;
   std::optional<std::uint64_t> id;
+
+  auto operator<=>(const ProgramName&) const = default;
 };
 
 // Reads "jit_step(12)". The id in a name is the only one that ops can be matched with.

@@ -134,7 +134,7 @@ double StepsWithWork(const steps::HostSteps& steps, const activity::Device& devi
 
 void CountRuns(const activity::Device& device, JobFacts& facts) {
   TextMap<double> by_module;
-  for (const activity::Run& run : device.runs) ++by_module[run.program.module];
+  for (const activity::Run& run : device.runs) ++by_module[run.program->module];
   for (const auto& [module, runs] : by_module.sorted())
     facts.runs_by_program[std::string(module)] += runs;
 }

@@ -148,7 +148,7 @@ HostAdvice AdviceQuestion::operator()(const Capture& capture, const activity::Ac
   InParallel(
       [&] {
         host.result = MeasureHost(capture, activity, steps,
-                                  {time, row_of, {}, merge::HostQuestion::Work::kOfPeers});
+                                  {time, row_of, {}, merge::HostQuestion::Work::kOfPeers, counted});
       },
       [&] {
         host.facts =

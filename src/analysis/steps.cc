@@ -26,9 +26,10 @@ std::map<std::string_view, std::vector<double>> KindsOf(const JobSteps& job) {
 
 // A language model's kind is worth telling even if all steps have it.
 bool HasKinds(const JobSteps& job) {
-  return KindsOf(job).size() > 1 || std::ranges::any_of(job.steps, [](const JobStep& step) {
-           return step.counted && step.generates;
-         });
+  const auto first = std::ranges::find_if(job.steps, &JobStep::counted);
+  return std::any_of(first, job.steps.end(), [&](const JobStep& step) {
+    return step.counted && (step.generates || step.kind != first->kind);
+  });
 }
 
 // In all of a kind's counted steps, or NaN if any lacks them.
@@ -122,8 +123,8 @@ Table KindsTable(const JobSteps& job) {
   Table table("step_kinds",
               {Text("step_kind"), Integer("steps"), Ps("median_ps"), Ps("mean_ps"),
                Fraction("share"), Text("largest"), Real("tokens"), Real("tokens_per_second")});
-  const auto by_name = KindsOf(job);
   if (!HasKinds(job)) return table;
+  const auto by_name = KindsOf(job);
   const auto sum = [](const std::vector<double>& ps) { return std::reduce(ps.begin(), ps.end()); };
   std::vector<std::pair<std::string_view, std::vector<double>>> kinds(by_name.begin(),
                                                                       by_name.end());

@@ -42,18 +42,21 @@ Report Summarise(Capture& capture, const GivenWork& given, std::optional<std::si
                   events_range == kNoTime ? Cell() : Cell(events_range.duration_ps()),
                   job->steps.size(), TextOrNull(Listed({chips.begin(), chips.end()}))});
   const Pattern& match = capture.selection().match;
+  std::optional<Table> budget;
+  std::optional<Table> step_time;
+  std::optional<Table> kinds;
+  const JobSteps& steps = *job;
   const JobSteps none;
-  Table budget = BudgetTable(rows_shown ? none : *job, match);
-  Table step_time = StepTimeTable(*job);
-  Table kinds = KindsTable(*job);
+  InParallel([&] { budget = BudgetTable(rows_shown ? none : steps, match); },
+             [&] { step_time = StepTimeTable(steps); }, [&] { kinds = KindsTable(steps); });
   job.reset();
   Table by_scope = totals.scopes.Finish("scopes", match, capture.findings());
   Table by_op = totals.ops.Finish("ops", match, capture.findings());
   KeepOpsTable(capture, by_op);
-  return capture.Finish(std::move(summary), devices.Finish(), std::move(step_time),
-                        std::move(budget), std::move(advice), std::move(by_scope), std::move(by_op),
-                        std::move(kinds), std::move(facts), std::move(outline), std::move(headroom),
-                        std::move(efficiency));
+  return capture.Finish(std::move(summary), devices.Finish(), *std::move(step_time),
+                        *std::move(budget), std::move(advice), std::move(by_scope),
+                        std::move(by_op), *std::move(kinds), std::move(facts), std::move(outline),
+                        std::move(headroom), std::move(efficiency));
 }
 
 }  // namespace

@@ -10,6 +10,12 @@ GrowingBytes::~GrowingBytes() {
   }
 }
 
+void GrowingBytes::ShrinkTo(std::size_t bytes) {
+  // A multiple of any page's size.
+  const std::size_t capacity = (bytes / kSmallestBigBytes + 1) * kSmallestBigBytes;
+  if (capacity < capacity_) capacity_ = ShrinkBig(data_, capacity_, capacity);
+}
+
 void GrowingBytes::Grow() {
   constexpr std::size_t kFirstBytes = 1024;
   constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;

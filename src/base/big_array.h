@@ -25,6 +25,8 @@ class GrowingBytes {
   void* data() const { return data_; }
   std::size_t capacity() const { return capacity_; }
   void Grow();
+  // Gives back the memory past so many bytes, which a huge page may have made resident.
+  void ShrinkTo(std::size_t bytes);
 
  private:
   void* data_ = nullptr;
@@ -60,6 +62,7 @@ class BigArray {
 
   void Append(std::span<const T> more) { std::ranges::copy(more, Extend(more.size())); }
   void clear() { size_ = 0; }
+  void ShrinkToFit() { bytes_.ShrinkTo(size_ * sizeof(T)); }
 
   T* begin() const { return static_cast<T*>(bytes_.data()); }
   T* end() const { return begin() + size_; }

@@ -172,6 +172,13 @@ void* GrowBig(void* data, std::size_t bytes, std::size_t new_bytes) {
   return WithHugePages(grown, new_bytes);
 }
 
+std::size_t ShrinkBig(void* data, std::size_t bytes, std::size_t new_bytes) {
+  if (SpilledBlocks::All().Has(data)) return bytes;
+  munmap(static_cast<char*>(data) + new_bytes, bytes - new_bytes);
+  bytes_in_memory -= bytes - new_bytes;
+  return new_bytes;
+}
+
 void TrimSpilledPages() {
   if (any_spilled) SpilledBlocks::All().Trim();
 }

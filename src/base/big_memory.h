@@ -15,6 +15,8 @@ inline constexpr std::size_t kSmallestBigBytes = std::size_t{1} << 18;
 void* AllocateBig(std::size_t bytes);
 void* GrowBig(void* data, std::size_t bytes, std::size_t new_bytes);
 void FreeBig(void* data, std::size_t bytes);
+// Gives its size afterwards. It stays in its place.
+std::size_t ShrinkBig(void* data, std::size_t bytes, std::size_t new_bytes);
 // For fresh memory of any kind that is about to be filled. Faulting in small pages would take
 // longer than that, and so would missing their addresses in a look-up.
 void PreferHugePagesIfLarge(void* data, std::size_t bytes);

@@ -1,5 +1,6 @@
 #include "base/hash_map.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/big_memory.h"
@@ -7,8 +8,12 @@
 namespace xplainer {
 
 void ListIndex::Reserve(std::size_t count) {
-  const std::size_t slots = count + count / 2 + 8;
-  if (slots <= slots_.size()) return;
+  // While it fits the cache, spare room costs little, and saves the wrong guesses of a second
+  // probe.
+  constexpr std::size_t kMostSpareSlots = 4096;
+  const std::size_t slots = count + count / 2 + std::min(4 * count, kMostSpareSlots) + 8;
+  if (count <= capacity_) return;
+  capacity_ = count;
   const std::vector<Slot> old = std::exchange(slots_, {});
   ReserveLarge(slots_, slots);
   slots_.resize(slots);

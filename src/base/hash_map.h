@@ -68,7 +68,7 @@ class ListIndex {
     }
   }
   void Add(std::uint64_t hash, std::size_t place) {
-    if (4 * ++size_ > 3 * slots_.size()) Reserve(2 * size_);
+    if (++size_ > capacity_) Reserve(2 * size_);
     Insert({KeyOf(hash), static_cast<std::uint32_t>(place)});
   }
   void Reserve(std::size_t count);
@@ -80,7 +80,7 @@ class ListIndex {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(slots_, size_);
+    archive(slots_, size_, capacity_);
   }
 
  private:
@@ -100,6 +100,7 @@ class ListIndex {
 
   std::vector<Slot> slots_;
   std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
 };
 
 }  // namespace xplainer

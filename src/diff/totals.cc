@@ -42,7 +42,7 @@ std::vector<TotalsCollector::Seen> TotalsCollector::CountSites(
           std::ranges::lower_bound(device.runs, range.start_ps, {},
                                    [](const activity::Run& own) { return own.range.start_ps; });
       for (; by_run && run != device.runs.end() && run->range.start_ps < range.end_ps; ++run)
-        Count(kLaunches, run->program.module, 1);
+        Count(kLaunches, run->program->module, 1);
     }
   }
   return by_site;

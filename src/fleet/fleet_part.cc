@@ -46,10 +46,11 @@ class PartCollector {
     if (!IsChosen(name)) return;
     const steps::HostSteps steps = capture_.StepsOf(activity);
     const TimeRange time = capture_.selection().time;
+    const std::vector<std::size_t> counted = merge::CountedOnHost(steps, time);
     merge::HostResult host =
         MeasureHost(capture_, activity, steps,
-                    {time, RowsBy(by_, activity), {}, merge::HostQuestion::Work::kAlways});
-    const std::vector<double> own_times_ps = OwnTimesPs(host, merge::CountedOnHost(steps, time));
+                    {time, RowsBy(by_, activity), {}, merge::HostQuestion::Work::kAlways, counted});
+    const std::vector<double> own_times_ps = OwnTimesPs(host, counted);
     merge::JobMerge alone(capture_.findings());
     alone.Add(std::move(host));
     const JobSteps job = alone.Finish();

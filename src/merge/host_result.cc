@@ -6,7 +6,6 @@
 
 #include "base/parallel.h"
 #include "base/strings.h"
-#include "merge/counted_steps.h"
 #include "merge/stragglers.h"
 #include "steps/budget.h"
 #include "steps/idle_causes.h"
@@ -140,11 +139,11 @@ std::vector<float> WorkSharesOf(const Activity& activity) {
 
 // The sites' totals often show that a job's only host has no slow device, which saves a pass.
 bool MayHaveStraggler(const Activity& activity, const steps::HostSteps& host,
-                      const HostResult& result, TimeRange time) {
+                      const HostResult& result, const HostQuestion& question) {
   const bool communicates = std::ranges::any_of(
       activity.sites, [](const activity::Site& site) { return site.kind == Kind::kCommunication; });
   if (!communicates || result.place.hosts > 1) return communicates;
-  if (host.devices.size() < 2 || !time.unbounded()) return host.devices.size() > 1;
+  if (host.devices.size() < 2 || !question.time.unbounded()) return host.devices.size() > 1;
   std::vector<Sum> work_ps(activity.devices.size());
   for (const activity::Site& site : activity.sites) {
     if (IsOwnWork(site)) work_ps[site.device] += site.self_ps;
@@ -154,18 +153,19 @@ bool MayHaveStraggler(const Activity& activity, const steps::HostSteps& host,
   };
   const auto [least, most] = std::ranges::minmax_element(host.devices, {}, work_of);
   Sum counted_ps = 0;
-  for (const std::size_t k : CountedOnHost(host, time)) counted_ps += host.RangeOf(k).duration_ps();
+  for (const std::size_t k : question.counted) counted_ps += host.RangeOf(k).duration_ps();
   return Ratio(work_of(*most) - work_of(*least), counted_ps) >= kLeastExcessShare / 2;
 }
 
 void MeasureWork(const Activity& activity, const steps::HostSteps& host,
-                 std::span<const std::uint32_t> row_of_site, TimeRange time, HostResult& result) {
+                 std::span<const std::uint32_t> row_of_site, std::span<const std::size_t> counted,
+                 HostResult& result) {
   // A straggler's excess is several times this.
   constexpr double kLeastRowShare = 0.01;
   const std::size_t count = result.steps.size();
   std::vector<double> weights(count);
   double period_ps = 0;
-  const std::vector<std::size_t> counted = CountedOnHost(host, time);
+
   for (const std::size_t k : counted) {
     weights[k] = 1 / static_cast<double>(counted.size());
     period_ps += weights[k] * static_cast<double>(host.RangeOf(k).duration_ps());
@@ -245,8 +245,8 @@ HostResult MeasureHost(const Activity& activity, const steps::HostSteps& steps,
   const std::vector<std::uint32_t> row_of_site = SplitSteps(activity, steps, question, result);
   if (question.work == HostQuestion::Work::kAlways ||
       (question.work == HostQuestion::Work::kOfPeers &&
-       MayHaveStraggler(activity, steps, result, question.time)))
-    MeasureWork(activity, steps, row_of_site, question.time, result);
+       MayHaveStraggler(activity, steps, result, question)))
+    MeasureWork(activity, steps, row_of_site, question.counted, result);
   return result;
 }
 

@@ -94,8 +94,9 @@ struct HostQuestion {
   std::function<BudgetRow(std::uint32_t site)> row_of;
   // By site, if it is wanted.
   std::span<const Arithmetic> per_execution;
-  // Whose work is measured. That needs `row_of`.
+  // Whose work is measured. That needs `row_of`, and what CountedOnHost gives.
   Work work = Work::kNone;
+  std::span<const std::size_t> counted;
 };
 
 // `activity` must have its whole timeline. Hosts may be measured side by side.

@@ -59,6 +59,58 @@ bool ReadUsualStat(const char*& at, const char* first, const StatPicker& picker,
   return valid;
 }
 
+// No sum of an origin, an offset and a duration of so many bits can leave the range of instants.
+constexpr int kUsualTimeBits = 60;
+
+// What precedes an event's stats.
+struct Head {
+  std::string_view bytes;  // All of the event's.
+  std::int64_t id = 0;
+  std::int64_t offset_ps = 0;
+  std::int64_t duration_ps = 0;
+  const char* stats = nullptr;
+};
+
+[[gnu::always_inline]] inline bool ReadUsualHead(const char* at, const char* end, Head& head) {
+  // An event's tag, a length of one byte, and the tag of its id.
+  constexpr std::uint64_t kStartMask = 0xff80ff;
+  constexpr std::uint64_t kStart = wire::VarintTag(1) << 16 | wire::BytesTag(4);
+  const std::uint64_t start = wire::LoadWord(at);
+  bool valid = true;
+  const char* cursor = at + 2;
+  std::uint64_t size = static_cast<std::uint8_t>(at[1]);
+  if ((start & kStartMask) != kStart) [[unlikely]] {
+    if (*at != wire::BytesTag(4)) return false;
+    size = wire::TakeSmallVarint(--cursor, valid);
+    if (!valid || size > static_cast<std::uint64_t>(end - at) || *cursor != wire::VarintTag(1))
+      return false;
+  }
+  if (static_cast<std::ptrdiff_t>(size) > end - cursor) [[unlikely]]
+    return false;
+  head.bytes = {cursor, size};
+
+  head.id = static_cast<std::uint8_t>(cursor[1]);
+  cursor += 2;
+  if (head.id >= 0x80) {
+    head.id = static_cast<std::int64_t>(wire::TakeSmallVarint(--cursor, valid));
+    if (!valid) [[unlikely]]
+      return false;
+  }
+  wire::WordPair times;
+  if (wire::TakeVarintPair(cursor, wire::VarintTag(2), wire::VarintTag(3), times)) [[likely]] {
+    head.offset_ps = static_cast<std::int64_t>(times[0]);
+    head.duration_ps = static_cast<std::int64_t>(times[1]);
+  } else {
+    if (*cursor == wire::VarintTag(2))
+      head.offset_ps = static_cast<std::int64_t>(wire::TakeVarint(++cursor, valid));
+    if (*cursor == wire::VarintTag(3))
+      head.duration_ps = static_cast<std::int64_t>(wire::TakeVarint(++cursor, valid));
+    if (!valid || (head.offset_ps | head.duration_ps) >> kUsualTimeBits != 0) return false;
+  }
+  head.stats = cursor;
+  return true;
+}
+
 }  // namespace
 
 StatPicker::StatPicker(const Plane& plane, std::span<const std::string_view> names)
@@ -100,16 +152,88 @@ void ChunkReader::Skim() {
   ForEach(StatPicker(), [](const Event&, const PickedStats&) {});
 }
 
-const StatPlaces* ChunkReader::ReadUsualStats(std::string_view stats, const StatPicker& picker) {
+bool ChunkReader::ReadUsualStats(std::string_view stats, const StatPicker& picker) {
   places_.present = 0;
   const char* at = stats.data();
   const char* end = at + stats.size();
   while (at < end) {
-    if (!ReadUsualStat(at, stats.data(), picker, places_)) return nullptr;
+    if (!ReadUsualStat(at, stats.data(), picker, places_)) return false;
   }
-  if (at != end) return nullptr;
+  if (at != end) return false;
   layouts_.Learn(stats, picker.serial(), places_);
-  return &places_;
+  return true;
+}
+
+ChunkReader::Decoded* ChunkReader::ReadUsual(const char*& from, const StatPicker& picker) {
+  const IdIndex::Finder types(ref_.plane->event_index);
+  const std::int64_t origin_ps = ref_.line->origin_ps;
+  const std::uint64_t serial = picker.serial();
+  const char* end = buffer_.data() + ref_.chunk->bytes.size();
+  Decoded* out = block_.data();
+  if (std::abs(origin_ps) >> kUsualTimeBits != 0) return out;
+  const char* at = from;
+  // The padding starts no event.
+  for (Head head; out != block_.end() && ReadUsualHead(at, end, head); ++out, head = {}) {
+    const char* next = head.bytes.data() + head.bytes.size();
+    const std::uint32_t type = types[head.id];
+    if (type == 0) [[unlikely]]
+      break;
+    out->stats.present_ = 0;
+    if (head.stats != next) {
+      if (head.stats > next) [[unlikely]]
+        break;
+      const std::string_view stats(head.stats, next);
+      const StatPlaces* places = layouts_.Find(stats, serial);
+      if (places == nullptr) [[unlikely]] {
+        if (out != block_.data() || !ReadUsualStats(stats, picker)) break;
+        places = &places_;
+      }
+      out->stats = {head.stats, *places};
+    }
+    const std::int64_t start_ps = origin_ps + head.offset_ps;
+    out->event = {type,      false, 1, start_ps, start_ps + head.duration_ps, head.duration_ps,
+                  head.bytes};
+    at = next;
+  }
+  from = at;
+  return out;
+}
+
+std::span<const ChunkReader::Decoded> ChunkReader::ReadBlock(const char*& at,
+                                                             const StatPicker& picker) {
+  std::span<const Decoded> block(block_.data(), ReadUsual(at, picker));
+  if (block.empty()) [[unlikely]] {
+    const std::optional<Event> event =
+        ReadAny(at, buffer_.data() + ref_.chunk->bytes.size(), picker);
+    if (!event) return block;
+    block_[0] = {*event, {event->bytes.data(), places_}};
+    block = {block_.data(), 1};
+  }
+  if (!block[0].event.aggregated) [[likely]]
+    Note(block);
+  tally_.events += std::ssize(block);
+  return block;
+}
+
+void ChunkReader::Note(std::span<const Decoded> block) {
+  if (tally_.events == tally_.aggregated)
+    tally_.first = {block[0].event.start_ps, block[0].event.duration_ps};
+  const Event* before = nullptr;
+  std::int64_t last_start_ps = tally_.last.start_ps;
+  TimeRange range = {block[0].event.start_ps, -kFarthestPs};
+  for (const auto& [event, stats] : block) {
+    if (event.start_ps <= last_start_ps) [[unlikely]] {
+      const Tally::Position last =
+          before == nullptr ? tally_.last : Tally::Position{last_start_ps, before->duration_ps};
+      if (Tally::Position{event.start_ps, event.duration_ps}.Precedes(last)) tally_.sorted = false;
+      range.start_ps = std::min(range.start_ps, event.start_ps);
+    }
+    before = &event;
+    last_start_ps = event.start_ps;
+    range.end_ps = std::max(range.end_ps, event.end_ps);
+  }
+  tally_.last = {last_start_ps, before->duration_ps};
+  tally_.range.Include(range);
 }
 
 void ChunkReader::ReadAnyStat(std::string_view stat, const char* event, const StatPicker& picker) {

@@ -65,6 +65,8 @@ class StatPicker {
 // The wanted stats of one event. A value is only decoded when it is asked for.
 class PickedStats {
  public:
+  PickedStats() = default;
+
   [[gnu::always_inline]] bool Has(std::size_t slot) const { return (present_ >> slot & 1) != 0; }
   bool HasAny(std::uint64_t slots) const { return (present_ & slots) != 0; }
 
@@ -91,6 +93,7 @@ class PickedStats {
       const std::int64_t value = *converted;
       return value;
     }
+    if ((at[1] & 0x80) == 0) return at[1];
     bool valid = true;
     return static_cast<std::int64_t>(wire::TakeVarint(++at, valid));
   }
@@ -117,7 +120,6 @@ class PickedStats {
  private:
   friend class ChunkReader;
 
-  PickedStats() = default;
   PickedStats(const char* first, const StatPlaces& places)
       : present_(places.present), first_(first), places_(&places) {}
   // It points at the value's tag.
@@ -182,9 +184,10 @@ class ChunkReader {
   void Skim();
 
  private:
-  // No sum of an origin, an offset and a duration of so many bits can leave the range of instants.
-  static constexpr int kUsualTimeBits = 60;
-
+  struct Decoded {
+    Event event;
+    PickedStats stats;
+  };
   struct Encoded {
     std::int64_t metadata_id = 0;
     std::int64_t offset_ps = 0;
@@ -192,15 +195,18 @@ class ChunkReader {
     std::string_view bytes;
   };
 
-  // Reads an event as producers write it. Fails on any other, valid or not.
-  bool ReadUsual(const char*& at, const char* end, const StatPicker& picker, Encoded& event,
-                 PickedStats& stats);
-  // The same for stats of no known layout. Null if they are not usual.
-  [[gnu::noinline]] const StatPlaces* ReadUsualStats(std::string_view stats,
-                                                     const StatPicker& picker);
+  // Decoding is a long chain of steps that wait for each other. In a loop of its own, the processor
+  // can have several events under way.
+  std::span<const Decoded> ReadBlock(const char*& at, const StatPicker& picker);
+  // Fills the block with events as producers write them, up to any other. Only its first may bring
+  // a new layout, which could replace that of another.
+  Decoded* ReadUsual(const char*& from, const StatPicker& picker);
+  // Puts stats in `places_` and learns their layout, if they are written as producers do.
+  bool ReadUsualStats(std::string_view stats, const StatPicker& picker);
+  // Tallies events that have a position.
+  void Note(std::span<const Decoded> block);
   // Reads the next field in any form. Nothing if it was no event. Its stats are in `places_`.
-  [[gnu::noinline]] std::optional<Event> ReadAny(const char*& at, const char* end,
-                                                 const StatPicker& picker);
+  std::optional<Event> ReadAny(const char*& at, const char* end, const StatPicker& picker);
   Event ReadAnyEvent(std::string_view bytes, const StatPicker& picker);
   void ReadAnyStat(std::string_view stat, const char* event, const StatPicker& picker);
   Event Checked(const Encoded& encoded, std::optional<std::int64_t> occurrences);
@@ -211,116 +217,16 @@ class ChunkReader {
   Tally tally_;
   StatLayouts layouts_;
   StatPlaces places_;
+  std::array<Decoded, 64> block_;
 };
-
-[[gnu::always_inline]] inline bool ChunkReader::ReadUsual(const char*& at, const char* end,
-                                                          const StatPicker& picker, Encoded& event,
-                                                          PickedStats& stats) {
-  // An event's tag, a length of one byte, and the tag of its id.
-  constexpr std::uint64_t kHeadMask = 0xff80ff;
-  constexpr std::uint64_t kHead = wire::VarintTag(1) << 16 | wire::BytesTag(4);
-  const std::uint64_t head = wire::LoadWord(at);
-  bool valid = true;
-  const char* cursor = at + 2;
-  std::uint64_t size = head >> 8 & 0x7f;
-  if ((head & kHeadMask) != kHead) [[unlikely]] {
-    if (*at != wire::BytesTag(4)) return false;
-    size = wire::TakeSmallVarint(--cursor, valid);
-    if (!valid || size > static_cast<std::uint64_t>(end - at) || *cursor != wire::VarintTag(1))
-      return false;
-  }
-  if (static_cast<std::ptrdiff_t>(size) > end - cursor) [[unlikely]]
-    return false;
-  const char* event_end = cursor + size;
-  event.bytes = {cursor, size};
-
-  event.metadata_id = static_cast<std::uint8_t>(cursor[1]);
-  cursor += 2;
-  if (event.metadata_id >= 0x80) {
-    event.metadata_id = static_cast<std::int64_t>(wire::TakeSmallVarint(--cursor, valid));
-    if (!valid) [[unlikely]]
-      return false;
-  }
-  wire::WordPair times;
-  if (wire::TakeVarintPair(cursor, wire::VarintTag(2), wire::VarintTag(3), times)) [[likely]] {
-    event.offset_ps = static_cast<std::int64_t>(times[0]);
-    event.duration_ps = static_cast<std::int64_t>(times[1]);
-  } else {
-    if (*cursor == wire::VarintTag(2))
-      event.offset_ps = static_cast<std::int64_t>(wire::TakeVarint(++cursor, valid));
-    if (*cursor == wire::VarintTag(3))
-      event.duration_ps = static_cast<std::int64_t>(wire::TakeVarint(++cursor, valid));
-    if (!valid || (event.offset_ps | event.duration_ps) >> kUsualTimeBits != 0) return false;
-  }
-  if (cursor != event_end) {
-    if (cursor > event_end) [[unlikely]]
-      return false;
-    const std::string_view bytes(cursor, event_end);
-    const StatPlaces* places = layouts_.Find(bytes, picker.serial());
-    if (places == nullptr) [[unlikely]] {
-      places = ReadUsualStats(bytes, picker);
-      if (places == nullptr) return false;
-    }
-    stats = {cursor, *places};
-  }
-  at = event_end;
-  return true;
-}
 
 template <class Visit>
 [[gnu::flatten]] void ChunkReader::ForEach(const StatPicker& picker, Visit visit) {
-  const IdIndex::Finder types(ref_.plane->event_index);
-  const std::int64_t origin_ps = ref_.line->origin_ps;
-  const char* end = buffer_.data() + ref_.chunk->bytes.size();
-  // From too far an origin, no event is usual.
-  const char* usual_end = std::abs(origin_ps) >> kUsualTimeBits == 0 ? end : buffer_.data();
   tally_ = {};
-  // Kept apart from tally_ so that they can stay in registers.
-  Tally::Position last = {kMaxPs, 0};
-  std::int64_t latest_ps = -kFarthestPs;
-  std::int64_t positioned = 0;
+  const char* end = buffer_.data() + ref_.chunk->bytes.size();
   for (const char* at = buffer_.data(); at != end;) {
-    Encoded encoded;
-    PickedStats stats;
-    Event event;
-    const char* next = at;
-    event.type =
-        ReadUsual(next, usual_end, picker, encoded, stats) ? types[encoded.metadata_id] : 0;
-    if (event.type != 0) [[likely]] {
-      event.start_ps = origin_ps + encoded.offset_ps;
-      event.end_ps = event.start_ps + encoded.duration_ps;
-      event.duration_ps = encoded.duration_ps;
-      event.bytes = encoded.bytes;
-      at = next;
-    } else {
-      const char* after = at;
-      const std::optional<Event> unusual = ReadAny(after, end, picker);
-      at = after;
-      if (!unusual) continue;
-      event = *unusual;
-      stats = {event.bytes.data(), places_};
-    }
-    if (!event.aggregated) [[likely]] {
-      const Tally::Position position{event.start_ps, event.duration_ps};
-      // The first comes this way too.
-      if (position.start_ps <= last.start_ps) [[unlikely]] {
-        if (positioned == 0) {
-          tally_.first = position;
-        } else if (position.Precedes(last)) {
-          tally_.sorted = false;
-          tally_.range.Include(event.range());
-        }
-      }
-      ++positioned;
-      last = position;
-      latest_ps = std::max(latest_ps, event.end_ps);
-    }
-    visit(std::as_const(event), std::as_const(stats));
+    for (const Decoded& each : ReadBlock(at, picker)) visit(each.event, each.stats);
   }
-  tally_.events = positioned + tally_.aggregated;
-  if (positioned == 0) return;
-  tally_.last = last;
-  tally_.range.Include({tally_.first.start_ps, latest_ps});
 }
 
 }  // namespace xplainer::profile

@@ -79,6 +79,15 @@ double Quantile(std::span<const double> sorted, double fraction) {
                    place - std::floor(place));
 }
 
+double QuantileOfUnsorted(std::span<double> values, double fraction) {
+  const auto below = values.begin() +
+                     static_cast<std::ptrdiff_t>(fraction * static_cast<double>(values.size() - 1));
+  std::ranges::nth_element(values, below);
+  if (below + 1 != values.end())
+    std::iter_swap(below + 1, std::min_element(below + 1, values.end()));
+  return Quantile(values, fraction);
+}
+
 std::vector<double> Logarithms(std::span<const double> values) {
   std::vector<double> logarithms(values.size());
   std::ranges::transform(values, logarithms.begin(), [](double value) { return std::log(value); });

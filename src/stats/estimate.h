@@ -51,6 +51,8 @@ double Median(std::span<const double> values);
 double RobustDeviation(std::span<const double> values);
 // With linear interpolation.
 double Quantile(std::span<const double> sorted, double fraction);
+// The same without sorting all of them. It changes their order.
+double QuantileOfUnsorted(std::span<double> values, double fraction);
 std::vector<double> Logarithms(std::span<const double> values);
 
 // The places of logarithms that lie far from the rest, in their spread and as a ratio too.

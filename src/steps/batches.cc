@@ -50,11 +50,11 @@ void FromMarkers(std::span<const activity::Batch> batches, const Markers& marker
 void FromPrograms(const activity::Device& device, HostSteps& host) {
   TextMap<std::optional<BatchKind>> kinds;
   const auto kind_of = [&](const activity::Run& run) {
-    std::optional<BatchKind>& kind = kinds[run.program.module];
+    std::optional<BatchKind>& kind = kinds[run.program->module];
     if (!kind) {
-      kind = Contains(run.program.module, "prefill")  ? BatchKind::kPrefill
-             : Contains(run.program.module, "decode") ? BatchKind::kDecode
-                                                      : BatchKind::kNone;
+      kind = Contains(run.program->module, "prefill")  ? BatchKind::kPrefill
+             : Contains(run.program->module, "decode") ? BatchKind::kDecode
+                                                       : BatchKind::kNone;
     }
     return *kind;
   };

@@ -53,8 +53,8 @@ class ProgramsThatRan {
     if (device == activity.devices.end()) return;
     std::map<std::string_view, std::vector<const Run*>*> by_module;
     for (const Run& run : device->runs) {
-      std::vector<const Run*>*& runs = by_module[run.program.module];
-      if (runs == nullptr) runs = &runs_[FunctionOf(run.program.module)];
+      std::vector<const Run*>*& runs = by_module[run.program->module];
+      if (runs == nullptr) runs = &runs_[FunctionOf(run.program->module)];
       runs->push_back(&run);
     }
   }
@@ -72,7 +72,7 @@ class ProgramsThatRan {
 
   Arguments ArgumentsOf(const Run* run) const {
     const auto found =
-        run == nullptr ? ops_.end() : ops_.find({run->program.module, run->program.id});
+        run == nullptr ? ops_.end() : ops_.find({run->program->module, run->program->id});
     if (found == ops_.end()) return {};
     const activity::Op& op = *found->second;
     if (op.program != nullptr) return ParametersOf(*op.program);

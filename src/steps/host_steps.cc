@@ -96,8 +96,8 @@ struct Launched {
 // What runs before the first op or call that was launched from `ps` on was launched earlier, even
 // if the capture lacks that launch.
 std::span<const Interval> LaunchedFrom(std::int64_t ps, const Device& device) {
-  const Run* run =
-      std::ranges::find_if(device.runs, [&](const Run& each) { return each.launch_ps >= ps; });
+  const Run* run = std::ranges::find_if(
+      device.runs, [&](const Run& each) { return each.launch_ps && *each.launch_ps >= ps; });
   const std::int64_t from_ps = run == device.runs.begin() || run == device.runs.end()
                                    ? -kFarthestPs
                                    : std::min(run[-1].range.end_ps, run->range.start_ps);

@@ -101,8 +101,7 @@ std::size_t PeriodOf(const std::vector<double>& values) {
     std::vector<double> distances;
     for (std::size_t i = lag; i < values.size(); ++i)
       distances.push_back(std::abs(values[i] - values[i - lag]));
-    std::ranges::sort(distances);
-    return stats::Quantile(distances, share);
+    return stats::QuantileOfUnsorted(distances, share);
   };
   for (std::size_t lag = 2; lag <= kMostCallsInTurn && 3 * lag <= values.size() + 1; ++lag) {
     if (distance(1, 0.5) > std::max(kContrastOverNoise * distance(lag, kRepeatingShare),
@@ -420,7 +419,7 @@ std::map<std::string_view, ModuleUse> UsesOfModules(std::span<const DeviceSteps>
   std::vector<TextMap<ModuleUse>> by_device(devices.size());
   ParallelFor(by_device.size(), [&](std::size_t i) {
     for (const Run& run : devices[i].device->runs) {
-      ModuleUse& use = by_device[i][run.program.module];
+      ModuleUse& use = by_device[i][run.program->module];
       use.total_ps += run.range.duration_ps();
       if (++use.runs <= 2) (use.runs == 1 ? use.first_ps : use.second_ps) = run.range.start_ps;
     }
@@ -476,14 +475,14 @@ Times StartsOfSteps(const Rhythm& rhythm, const Device& device) {
   bool one_program = true;  // Otherwise it is a sweep over shapes.
   bool ended = true;
   for (const Run& run : device.runs) {
-    if (ended && run.program.module == rhythm.starter) {
-      if (starts_ps.empty()) program = run.program.id;
-      one_program = one_program && run.program.id == program;
+    if (ended && run.program->module == rhythm.starter) {
+      if (starts_ps.empty()) program = run.program->id;
+      one_program = one_program && run.program->id == program;
       starts_ps.push_back(run.range.start_ps);
       runs.push_back(0);
       ended = rhythm.update.empty();
     }
-    ended = ended || run.program.module == rhythm.update;
+    ended = ended || run.program->module == rhythm.update;
     if (!runs.empty()) ++runs.back();
   }
   if (rhythm.trains || !one_program || runs.empty()) return starts_ps;
@@ -550,13 +549,13 @@ std::vector<Markers> InferFromRuns(const Activity& activity, std::span<const Dev
     markers.reserve(starts_ps.size());
     for (const Run& run : devices[i].device->runs) {
       const std::size_t count = markers.size();
-      const bool is_starter = run.program.module == rhythm.starter;
+      const bool is_starter = run.program->module == rhythm.starter;
       if (is_starter && count < starts_ps.size() && run.range.start_ps == starts_ps[count])
         markers.push_back({run.range, name, std::nullopt, MarkerSource::kInferred});
       if (count < 2) continue;
       // Other modules belong to the step too, unless they come after the last one's time.
       const std::int64_t period_ps = starts_ps[count - 1] - starts_ps[count - 2];
-      if (is_starter || run.program.module == name ||
+      if (is_starter || run.program->module == name ||
           run.range.start_ps - starts_ps[count - 1] < period_ps)
         markers.back().range.Include(run.range);
     }

@@ -96,9 +96,9 @@ void TellKindsApart(const activity::Activity& activity, HostSteps& host) {
   TextMap<std::optional<std::size_t>> modules;
   Occurrences programs(host);
   for (const activity::Run& run : host.devices.front().device->runs) {
-    std::optional<std::size_t>& place = modules[run.program.module];
+    std::optional<std::size_t>& place = modules[run.program->module];
     if (!place) place = modules.sorted().size() - 1;
-    programs.Add(*place, run.program.module, run.range, false);
+    programs.Add(*place, run.program->module, run.range, false);
   }
 
   StringPool names;

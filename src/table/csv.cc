@@ -27,13 +27,12 @@ void AppendQuoted(std::string_view text, std::string& out) {
 
 // Most text is printable ASCII that is no formula and no mark of a CI system, which one look shows.
 bool AppendHarmless(std::string_view text, std::string& out) {
-  unsigned doubtful = 0;
-  unsigned separators = 0;
+  // Without a branch, so that it takes many bytes at once.
+  std::uint8_t doubtful = 0;
+  std::uint8_t separators = 0;
   for (const char c : text) {
-    doubtful |= static_cast<unsigned>(c < ' ') | static_cast<unsigned>(c > '~') |
-                static_cast<unsigned>(c == '#');
-    separators |= static_cast<unsigned>(c == ',') | static_cast<unsigned>(c == ';') |
-                  static_cast<unsigned>(c == '"');
+    doubtful |= static_cast<std::uint8_t>((c < ' ') | (c > '~') | (c == '#'));
+    separators |= static_cast<std::uint8_t>((c == ',') | (c == ';') | (c == '"'));
   }
   if (doubtful != 0 || text.substr(0, 1).find_first_of(" :=+-@") == 0) return false;
   if (separators == 0) {
@@ -66,7 +65,8 @@ void AppendCsvValue(const Cell& cell, std::string& out) {
   } else if (cell.type() == Type::kBoolean) {
     out += cell.boolean() ? "true" : "false";
   } else if (cell.type() == Type::kInteger) {
-    out += fmt::format_int(cell.integer()).c_str();
+    const fmt::format_int digits(cell.integer());
+    out.append(digits.data(), digits.size());
   } else if (cell.type() == Type::kReal) {
     fmt::format_to(std::back_inserter(out), "{}", cell.real());
   }

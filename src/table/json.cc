@@ -25,7 +25,8 @@ void AppendJsonValue(const Cell& cell, Type type, std::string& out) {
   } else if (type == Type::kBoolean) {
     out += cell.boolean() ? "true" : "false";
   } else if (type == Type::kInteger) {
-    out += fmt::format_int(cell.integer()).c_str();
+    const fmt::format_int digits(cell.integer());
+    out.append(digits.data(), digits.size());
   } else {
     fmt::format_to(std::back_inserter(out), "{}", cell.real());
   }

@@ -86,7 +86,7 @@ void MarkRecompilesByRuns(Activity& activity) {
   TextMap<std::optional<std::int64_t>> by_module;
   for (const Device& device : activity.devices) {
     for (const Run& run : device.runs) {
-      std::optional<std::int64_t>& ps = by_module[run.program.module];
+      std::optional<std::int64_t>& ps = by_module[run.program->module];
       ps = std::min(ps.value_or(kMaxPs), run.range.start_ps);
     }
   }

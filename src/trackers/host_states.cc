@@ -477,6 +477,7 @@ void HostStates::Finish() {
   for (const Thread& thread : threads_) timeline_.worker_spans.Append(thread.spans);
   threads_.clear();
   timeline_.stretches = Overlay(layers);
+  timeline_.stretches.ShrinkToFit();
   for (const Compile& compile : timeline_.compiles) running_ps_ -= compile.range.duration_ps();
   SortByRangeStart(timeline_.worker_spans);
   SortByRangeStart(timeline_.markers);

@@ -193,12 +193,19 @@ void AppendStatJson(const profile::Plane& plane, const profile::Stat& stat, std:
   }
 }
 
-std::vector<profile::Stat> MergedStats(const profile::Plane& plane, const profile::Event& event) {
-  std::vector<profile::Stat> stats = profile::StatsOf(plane.event_types[event.type]);
+std::size_t AddOwnStats(const profile::Event& event, std::vector<profile::Stat>& stats) {
+  std::size_t kept = stats.size();
   for (const profile::Stat& own : profile::StatsOfEvent(event.bytes)) {
     const auto same = std::ranges::find(stats, own.id, &profile::Stat::id);
+    kept = std::min(kept, static_cast<std::size_t>(same - stats.begin()));
     (same == stats.end() ? stats.emplace_back() : *same) = own;
   }
+  return kept;
+}
+
+std::vector<profile::Stat> MergedStats(const profile::Plane& plane, const profile::Event& event) {
+  std::vector<profile::Stat> stats = profile::StatsOf(plane.event_types[event.type]);
+  AddOwnStats(event, stats);
   return stats;
 }
 

@@ -52,6 +52,8 @@ class EventStream {
 
 // The stats of an event's type, overridden by its own.
 std::vector<profile::Stat> MergedStats(const profile::Plane& plane, const profile::Event& event);
+// The same, given those of its type. Gives how many of the first stay as they were.
+std::size_t AddOwnStats(const profile::Event& event, std::vector<profile::Stat>& stats);
 
 // A stat's value as text. Bytes are hexadecimal.
 std::string StatText(const profile::Plane& plane, const profile::Stat& stat);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/events/event_stream.h"
+#include "base/hash_map.h"
 #include "base/parallel.h"
 #include "table/columns.h"
 #include "table/json.h"
@@ -44,14 +45,27 @@ Table StreamedTable(const EventStream& stream, const Table& empty, BatchFiller f
 void FillListing(const EventBatch& batch, Table& table) {
   const profile::Plane& plane = *batch.chunk.plane;
   const std::string line_id = std::to_string(batch.chunk.line->id);
-  std::string json;
-  for (const auto& [event, self_ps] : batch.events) {
-    json = "{";
-    for (const profile::Stat& stat : MergedStats(plane, event)) {
+  const auto append = [&](std::span<const profile::Stat> stats, std::string& json) {
+    for (const profile::Stat& stat : stats) {
       if (json.size() > 1) json += ", ";
       AppendJsonString(plane.NameOf(stat), json);
       AppendStatJson(plane, stat, json += ": ");
     }
+  };
+  // Most stats are those of a type, so they are spelt once.
+  HashMap<std::uint32_t, std::pair<std::vector<profile::Stat>, std::string>> by_type;
+  std::vector<profile::Stat> stats;
+  std::string json;
+  table.Reserve(batch.events.size());
+  for (const auto& [event, self_ps] : batch.events) {
+    const auto [type, added] = by_type.try_emplace(event.type);
+    auto& [type_stats, type_json] = type.value();
+    if (added)
+      append(type_stats = profile::StatsOf(plane.event_types[event.type]), type_json = "{");
+    stats = type_stats;
+    const bool extends = AddOwnStats(event, stats) == type_stats.size();
+    json = extends ? std::string_view(type_json) : "{";
+    append(std::span(stats).subspan(extends ? type_stats.size() : 0), json);
     table.AddRow({batch.space->host, plane.name, batch.chunk.line->label(), line_id,
                   plane.event_types[event.type].name,
                   event.aggregated ? Cell() : Cell(event.start_ps), event.duration_ps, self_ps,

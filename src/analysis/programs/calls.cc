@@ -31,7 +31,15 @@ std::span<const activity::Interval> OpsIn(const activity::Device& device,
   const auto from = [&](std::int64_t ps) {
     return std::ranges::lower_bound(device.ops, ps, {}, &activity::Interval::start_ps);
   };
-  return {from(run.range.start_ps), from(run.range.end_ps)};
+  // Without ids, ops were given to their program's latest run, however long the one before goes on.
+  std::int64_t end_ps = run.range.end_ps;
+  for (const activity::Run* next = &run + 1;
+       !run.id && !run.measured && next != device.runs.end() && next->range.start_ps < end_ps;
+       ++next) {
+    if (next->program == run.program && next->range.start_ps > run.range.start_ps)
+      end_ps = next->range.start_ps;
+  }
+  return {from(run.range.start_ps), from(end_ps)};
 }
 
 // A run at either end of the capture is cut if it has fewer distinct ops than any of its program
@@ -43,7 +51,8 @@ bool IsCut(const activity::Activity& activity, const activity::Device& device,
   const auto distinct_ops = [&](const activity::Run& each) {
     std::vector<std::uint32_t> ops;
     for (const activity::Interval& op : OpsIn(device, each)) {
-      if (activity.OpOf(op).program_id == run.program.id) ops.push_back(activity.sites[op.site].op);
+      if (activity.OpOf(op).program_id == run.program->id)
+        ops.push_back(activity.sites[op.site].op);
     }
     std::ranges::sort(ops);
     return static_cast<std::size_t>(std::ranges::unique(ops).begin() - ops.begin());
@@ -51,7 +60,7 @@ bool IsCut(const activity::Activity& activity, const activity::Device& device,
   const std::size_t own = distinct_ops(run);
   bool compared = false;
   for (const activity::Run& other : std::span(device.runs).subspan(1, device.runs.size() - 2)) {
-    if (other.program.id != run.program.id || other.program.module != run.program.module) continue;
+    if (other.program != run.program) continue;
     if (distinct_ops(other) <= own) return false;
     compared = true;
   }
@@ -133,7 +142,7 @@ CallFinder::CallFinder(const activity::Activity& activity, const Pattern& match,
 
 std::uint32_t CallFinder::KeyOf(const activity::Interval& op, const activity::Run& run) const {
   const std::uint32_t key = key_of_site_[op.site];
-  return key != kNoKey && std::get<2>(keys_[key]) == run.program.id ? key : kNoKey;
+  return key != kNoKey && std::get<2>(keys_[key]) == run.program->id ? key : kNoKey;
 }
 
 std::map<CallKey, std::vector<activity::Interval>> CallFinder::OpsOf(
@@ -167,8 +176,8 @@ std::vector<DeviceCall> CallFinder::On(const activity::Device& device, Findings&
   };
   for (const activity::Run& run : device.runs) {
     if (!time_.Contains(run.range)) continue;
-    if (run.measured && match_.Matches(run.program.module)) {
-      add({run.program.module, run.program.module, run.program.id}, run, run.range.duration_ps(),
+    if (run.measured && match_.Matches(run.program->module)) {
+      add({run.program->module, run.program->module, run.program->id}, run, run.range.duration_ps(),
           true);
       continue;
     }

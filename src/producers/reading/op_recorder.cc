@@ -60,20 +60,14 @@ void OpRecorder::AddAggregate(std::uint32_t site, const OpEvent& event) {
   totals.self_ps += event.duration_ps;
 }
 
-void OpRecorder::AddToRun(std::uint32_t site, std::int64_t run_id, TimeRange range) {
-  range = time_.Clip(range);
-  const std::uint32_t device = activity_.sites[site].device;
-  const Op& op = activity_.ops[activity_.sites[site].op];
-  BigArray<Run>& runs = activity_.devices[device].runs;
-  if (device >= latest_runs_.size()) latest_runs_.resize(device + 1);
-  std::size_t& run = latest_runs_[device];
-  if (runs.empty() || runs[run].id != run_id || runs[run].program.id != op.program_id) {
-    const auto [entry, added] =
-        runs_.try_emplace({device, run_id, op.program_id.value_or(0)}, runs.size());
-    if (added) runs.push_back({range, {op.module, op.program_id}, run_id});
-    run = entry->second;
-  }
-  runs[run].range.Include(range);
+void OpRecorder::FindRun(const Site& site, std::int64_t run_id, TimeRange range) {
+  const Op& op = activity_.ops[site.op];
+  Device& device = activity_.devices[site.device];
+  const auto [entry, added] =
+      runs_.try_emplace({site.device, run_id, op.program_id.value_or(0)}, device.runs.size());
+  if (added) device.runs.push_back({range, device.Keep({op.module, op.program_id}), run_id});
+  if (site.device >= latest_runs_.size()) latest_runs_.resize(site.device + 1);
+  latest_runs_[site.device] = {run_id, op.program_id.value_or(0), &device.runs[entry->second]};
 }
 
 void OpRecorder::FinishSites() {
@@ -93,6 +87,8 @@ void OpRecorder::SortTimelines() {
     SortByStart(device.ops);
     SortByStart(device.async_spans);
     SortByRangeStart(device.runs);
+    device.ops.ShrinkToFit();
+    device.runs.ShrinkToFit();
   });
 }
 

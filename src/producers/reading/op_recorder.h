@@ -90,7 +90,15 @@ class OpRecorder {
   // Adds one execution. `device_start_ps` is kAbsent unless the device has a clock of its own.
   void AddOp(Line& line, std::uint32_t site, const OpEvent& event, std::int64_t device_start_ps);
   // Makes the event part of the run with this id.
-  void AddToRun(std::uint32_t site, std::int64_t run_id, TimeRange range);
+  void AddToRun(std::uint32_t number, std::int64_t run_id, TimeRange range) {
+    range = time_.Clip(range);
+    const Site& site = activity_.sites[number];
+    if (site.device >= latest_runs_.size() || latest_runs_[site.device].id != run_id ||
+        latest_runs_[site.device].program_id != activity_.ops[site.op].program_id.value_or(0))
+        [[unlikely]]
+      FindRun(site, run_id, range);
+    latest_runs_[site.device].run->range.Include(range);
+  }
 
   // Gives each site the kind of its op, once that is known.
   void FinishSites();
@@ -98,6 +106,14 @@ class OpRecorder {
   void SortTimelines();
 
  private:
+  struct LatestRun {
+    std::int64_t id = kAbsent;
+    std::uint64_t program_id = 0;
+    Run* run = nullptr;
+  };
+
+  // Makes it the latest of its device. A new one has this range.
+  [[gnu::noinline]] void FindRun(const Site& site, std::int64_t run_id, TimeRange range);
   // The part of `ps`, a time that `whole` took on any clock, that the filter keeps.
   std::int64_t Clipped(std::int64_t ps, TimeRange whole) const;
 
@@ -109,8 +125,8 @@ class OpRecorder {
   bool keeps_intervals_;
   std::map<std::int64_t, std::uint32_t> cpu_devices_;
   HashMap<std::tuple<std::uint32_t, std::int64_t, std::uint64_t>, std::size_t> runs_;
-  // By device, the place of the run that its latest event was of.
-  std::vector<std::size_t> latest_runs_;
+  // By device, the run that its latest event was of.
+  std::vector<LatestRun> latest_runs_;
 };
 
 void SortByStart(BigArray<Interval>& intervals);

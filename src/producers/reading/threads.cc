@@ -1,5 +1,6 @@
 #include "producers/reading/threads.h"
 
+#include <array>
 #include <map>
 #include <string>
 #include <utility>
@@ -27,15 +28,22 @@ struct ThreadBatch {
   std::vector<TimeRange> long_launches;
 };
 
-using Counter = std::uint16_t RecordedEvents::*;
+// The place of each of RecordedEvents' counts in one word.
+enum Counter : std::uint8_t {
+  kFrames = 0,
+  kOperators = 8,
+  kLaunches = 16,
+  kOthers = 24,
+  kBrief = 32
+};
 
 Counter CounterOf(const SpanType& type) {
   if (type.is_frame || type.role == Role::kUserFrame || type.role == Role::kLibraryFrame ||
       type.role == Role::kModule)
-    return &RecordedEvents::frames;
+    return kFrames;
   if (type.role == Role::kOp || type.role == Role::kIncidentalOp || type.role == Role::kRegion)
-    return &RecordedEvents::operators;
-  return type.role == Role::kLaunch ? &RecordedEvents::launches : &RecordedEvents::others;
+    return kOperators;
+  return type.role == Role::kLaunch ? kLaunches : kOthers;
 }
 
 // Counts a thread's events in small groups, so that each step's share is known.
@@ -47,18 +55,29 @@ class EventCounter {
     constexpr int kEventsInGroup = 128;
     constexpr std::int64_t kBriefPs = 2 * kPsPerUs;
     if (left_ == 0) [[unlikely]] {
-      group_ = &groups_.emplace_back(RecordedEvents{.range = {event.start_ps, event.start_ps}});
+      Close();
+      range_.start_ps = event.start_ps;
       left_ = kEventsInGroup;
     }
     --left_;
-    group_->range.end_ps = event.start_ps;
-    ++(group_->*counter);
-    if (event.duration_ps < kBriefPs) ++group_->brief;
+    range_.end_ps = event.start_ps;
+    counts_ += std::uint64_t{1} << counter | std::uint64_t{event.duration_ps < kBriefPs} << kBrief;
+  }
+
+  void Close() {
+    const auto count = [&](Counter counter) {
+      return static_cast<std::uint8_t>(counts_ >> counter);
+    };
+    if (counts_ != 0)
+      groups_.push_back({range_, count(kFrames), count(kOperators), count(kLaunches),
+                         count(kOthers), count(kBrief)});
+    counts_ = 0;
   }
 
  private:
   std::vector<RecordedEvents>& groups_;
-  RecordedEvents* group_ = nullptr;
+  TimeRange range_;
+  std::uint64_t counts_ = 0;
   int left_ = 0;
 };
 
@@ -71,8 +90,23 @@ struct TypeTraits {
   bool counts_always;
   std::optional<MarkerSource> marks;
   std::uint32_t taps = 0;  // A bit for each tap that wants it.
-  Counter counter = nullptr;
+  Counter counter = kOthers;
+  // On any other thread and on a pool's, a shorter event with no stat of interest is only counted.
+  std::array<std::int64_t, 2> shortest_ps{};
 };
+
+bool AlwaysMattersInPool(const TypeTraits& traits) {
+  return traits.waits_for_input || traits.marks || traits.role == Role::kCompile ||
+         traits.role == Role::kStreamWait;
+}
+
+std::int64_t ShortestPs(const TypeTraits& traits, const SpanType& type, bool pool) {
+  if (traits.taps != 0 || traits.marks) return 0;
+  if (traits.role == Role::kOther) return kMaxPs;
+  if (!pool) return !traits.is_frame && traits.role == Role::kInternal ? kShortestInternalPs : 0;
+  if (AlwaysMattersInPool(traits) || traits.role == Role::kLoader) return 0;
+  return traits.role == Role::kDispatch || type.uploads ? kLongestDispatchPs + 1 : kMaxPs;
+}
 
 TypeTraits TraitsOf(const SpanType& type, bool chosen_marker) {
   TypeTraits traits{type.role, type.is_frame, type.waits_for_input,
@@ -109,13 +143,15 @@ class ThreadReader {
       traits_.push_back(
           TraitsOf(types_[i], marker.given() && marker.Matches(plane.event_types[i].name)));
       Tracers& tracers = reading.activity.tracers;
-      tracers.stacks = tracers.stacks || traits_.back().counter == &RecordedEvents::frames;
+      tracers.stacks = tracers.stacks || traits_.back().counter == kFrames;
       tracers.saw_graph_captured = tracers.saw_graph_captured || types_[i].begins_graph;
       tracers.operators = tracers.operators || types_[i].role == Role::kOp;
       tracers.memory = tracers.memory || types_[i].role == Role::kAllocation ||
                        types_[i].name == "MemoryAllocation";
       for (std::size_t k = 0; k < taps_.size(); ++k)
         traits_.back().taps |= taps_[k]->WantsType(i) ? 1U << k : 0;
+      for (const bool pool : {false, true})
+        traits_.back().shortest_ps[pool ? 1 : 0] = ShortestPs(traits_.back(), types_[i], pool);
     }
   }
 
@@ -130,9 +166,14 @@ class ThreadReader {
     const bool pipeline = IsInputPipelineThread(*reader.ref().line);
     const bool counts = timeline_ && !pool;
     EventCounter counter(batch.recorded);
-    reader.ForEach(picker_, [&](const Event& event, const PickedStats& stats) {
-      const TypeTraits& traits = traits_[event.type];
+    const TypeTraits* all_traits = traits_.data();
+    const std::uint64_t of_interest = tapped_stats_ | stat::Mask(stat::kStepNum);
+    reader.ForEach(picker_, [=, this, &reader, &batch, &counter](const Event& event,
+                                                                 const PickedStats& stats) {
+      const TypeTraits& traits = all_traits[event.type];
       if (counts) counter.Add(event, traits.counter);
+      if (event.duration_ps < traits.shortest_ps[pool ? 1 : 0] && !stats.HasAny(of_interest))
+        return;
       if (traits.role == Role::kLaunch && counts && event.duration_ps >= Tracers::kLongLaunchPs)
         batch.long_launches.push_back({event.start_ps, event.end_ps});
       if ((traits.taps != 0 || stats.HasAny(tapped_stats_)) &&
@@ -144,6 +185,7 @@ class ThreadReader {
                        !IsNegligible(event, traits, batch)))
         AddSpan(event, stats, traits, batch);
     });
+    counter.Close();
   }
 
   void Fold(const profile::ChunkRef& chunk, std::size_t slot) {
@@ -171,8 +213,7 @@ class ThreadReader {
  private:
   bool MattersInPool(const Event& event, const TypeTraits& traits, bool pipeline) const {
     // On the input pipeline's own threads, only the consumer's call is a wait.
-    if (traits.waits_for_input || (traits.role == Role::kLoader && !pipeline)) return true;
-    return traits.marks || traits.role == Role::kCompile || traits.role == Role::kStreamWait ||
+    return AlwaysMattersInPool(traits) || (traits.role == Role::kLoader && !pipeline) ||
            (event.duration_ps > kLongestDispatchPs &&
             (traits.role == Role::kDispatch || types_[event.type].uploads));
   }

@@ -97,6 +97,7 @@ class TpuReader : public Reader {
     alignas(128) OpRecorder::Line nesting;
     SiteIndex sites;
     std::size_t next_region = 0;
+    HashMap<std::uint32_t, const ProgramName*> programs;  // By event type.
   };
 
   struct TimedOp {
@@ -106,7 +107,7 @@ class TpuReader : public Reader {
 
   struct Batch {
     std::vector<TimedOp> ops;
-    std::vector<Run> runs;
+    std::vector<std::pair<Run, std::uint32_t>> runs;  // Each with its event's type.
     std::vector<Region> regions;
     std::vector<Marker> markers;
     ClockShift clock;
@@ -187,9 +188,9 @@ class TpuReader : public Reader {
     });
   }
 
-  Run ReadRun(const profile::Plane& plane, const ProgramName& program, const Event& event,
-              const PickedStats& stats, ClockShift& clock) const {
-    Run run{event.range(), program, stats.Integer(stat::kRunId, plane)};
+  Run ReadRun(const profile::Plane& plane, const Event& event, const PickedStats& stats,
+              ClockShift& clock) const {
+    Run run{event.range(), nullptr, stats.Integer(stat::kRunId, plane)};
     run.measured = true;
     std::optional<xla::Launches::Launch> launch;
     if (const auto id = stats.Integer(stat::kConsumer, plane)) {
@@ -207,16 +208,14 @@ class TpuReader : public Reader {
   void DecodeContext(profile::ChunkReader& reader, const Line& line, Batch& batch) const {
     const profile::Plane& plane = *reader.ref().plane;
     const TimeRange time = reading_.options.time;
-    HashMap<std::uint32_t, ProgramName> programs;
+
     reader.ForEach(*line.picker, [&](const Event& event, const PickedStats& stats) {
       if (event.aggregated) return;
       const std::string_view name = plane.event_types[event.type].name;
       const bool chosen = time.Overlaps(event.range());
       if (line.role == Role::kProgramRun) {
-        const auto [program, added] = programs.try_emplace(event.type);
-        if (added) program.value() = ParseProgramName(name);
-        const Run run = ReadRun(plane, program->second, event, stats, batch.clock);
-        if (chosen) batch.runs.push_back(run);
+        const Run run = ReadRun(plane, event, stats, batch.clock);
+        if (chosen) batch.runs.emplace_back(run, event.type);
       } else if (chosen && line.role == Role::kDeviceStep) {
         batch.markers.push_back(xla::StepMarkerOf(plane, event, stats));
       } else if (chosen && name != kDroppedEventName && name != "dependency-wait" &&
@@ -241,7 +240,12 @@ class TpuReader : public Reader {
     if (line.role == Role::kOther) return;
     Device& device = activity_.devices[line.device];
     OpRecorder& recorder = reading_.recorder;
-    device.runs.Append(batch.runs);
+    for (auto& [run, type] : batch.runs) {
+      const auto [program, added] = line.programs.try_emplace(type);
+      if (added) program.value() = device.Keep(ParseProgramName(plane.event_types[type].name));
+      run.program = program->second;
+      device.runs.push_back(run);
+    }
     device.step_markers.Append(batch.markers);
     device.regions.Append(batch.regions);
     reading_.clock_shift.Take(batch.clock);

@@ -92,6 +92,7 @@ std::uint32_t OpCatalog::Intern(std::string_view name, ProgramName program) {
   });
   if (known != ListIndex::kNone) return known;
   const auto number = static_cast<std::uint32_t>(activity_.ops.size());
+  if (number == 0) numbers_.Reserve(activity_.ops.capacity());
   numbers_.Add(hash, number);
   activity_.ops.push_back({name, program.module, program.id});
   if (latest_ == nullptr || latest_->name.id != program.id ||

@@ -75,6 +75,7 @@ void FindRuns(const Activity& activity, Device& device, const SameCall& same_cal
   struct Latest {
     std::size_t run = 0;
     const Interval* op = nullptr;
+    const ProgramName* program = nullptr;
   };
   const std::vector<SiteInRun> sites = SitesInRuns(activity, device);
   std::vector<Latest> latest;
@@ -100,7 +101,8 @@ void FindRuns(const Activity& activity, Device& device, const SameCall& same_cal
     if (!*goes_on) {
       const Op& op = activity.OpOf(interval);
       before.run = device.runs.size();
-      device.runs.push_back({interval.range(), {op.module, op.program_id}});
+      if (before.program == nullptr) before.program = device.Keep({op.module, op.program_id});
+      device.runs.push_back({interval.range(), before.program});
       if (interval.has_launch()) device.runs.back().launch_ps = interval.launch_ps();
     }
     device.runs[before.run].range.Include(interval.range());

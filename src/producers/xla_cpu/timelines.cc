@@ -80,7 +80,7 @@ bool RunIdsRepeat(const Activity& activity, const Device& device) {
     events = std::min(events, site.events);
   }
   std::map<ProgramKey, std::int64_t> runs;
-  for (const Run& run : device.runs) ++runs[{run.program.module, run.program.id}];
+  for (const Run& run : device.runs) ++runs[{run.program->module, run.program->id}];
   return std::ranges::any_of(runs,
                              [&](const auto& each) { return rarest[each.first] > each.second; });
 }
