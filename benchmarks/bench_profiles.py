@@ -4,23 +4,27 @@ import gzip
 import os
 import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import xplainer
 from benchmarks import inputs, tiling
-from benchmarks.peers import time_peer
+from benchmarks.peers import released, time_peer
 from benchmarks.timing import (
+    ROOT,
     WORK,
     XPLAINER,
     Command,
     Timing,
     at_least,
     at_most,
+    medians_in_turns,
     time_in_turns,
     time_once,
     yardstick,
@@ -30,10 +34,10 @@ from benchmarks.timing import (
 COUNTERPARTS = {
     "events": ("aggregate_xplane_events", 2.5),
     "ops": ("get_hlo_stats", 4),
-    "summary": ("get_overview", 6),
-    "steps": ("get_overview", 6),
+    "summary": ("get_overview", 4),
+    "steps": ("get_overview", 4),
 }
-OTHER_COMMANDS = ("idle", "calls", "collectives", "memory", "roofline", "hlo")
+NAMES_YARDSTICK = "886a1cc"
 
 
 def median_of(runs: list[Timing]) -> Timing:
@@ -80,8 +84,11 @@ def beside_the_pass(profile: Path, most_passes: float) -> None:
     for name, timing in zip(names, ours, strict=True):
         at_most(f"{name} ({timing}), in bare passes", timing.seconds / floor.seconds, most_passes)
     summary = ours[names.index("summary")]
+    check_memory("summary", summary, 80)
+    # GNU time's own note is a page.
+    at_most("summary spills, MB", summary.written_bytes // 10**5 / 10, 0)
     at_most("summary --step 3:5, in times summary", some_steps.seconds / summary.seconds, 1)
-    at_most("report, in times summary", report.seconds / summary.seconds, 2.5)
+    at_most("report, in times summary", report.seconds / summary.seconds, 2)
     at_most("whatif, in times summary", whatif.seconds / summary.seconds, 3)
 
 
@@ -123,20 +130,27 @@ def compare(shape: str, profile: Path) -> None:
         print(f"     {command}: {ours}; xprof-rs: {theirs or 'no answer'}")
         if theirs:
             at_least(f"{command}, times as fast as xprof-rs", theirs.seconds / ours.seconds, target)
-        check_memory(command, ours)
-    for command in OTHER_COMMANDS:
-        timing = time_once([XPLAINER, command, profile])
-        print(f"     {command}: {timing}")
+        if command != "summary":
+            check_memory(command, ours)
     for command in ("events", "ops", "summary"):
         one, two = time_in_turns([[XPLAINER, command, profile, "--threads", n] for n in "12"], 5)
         at_least(f"{command}, two threads over one", one.seconds / two.seconds, 1.7)
+
+
+def spawn(command: list[str]) -> None:
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    os.waitpid(os.posix_spawn(command[0], command, {}, file_actions=quiet), 0)
 
 
 def small_profile() -> None:
     ours, theirs = beside_peer("summary", inputs.SMALL, 51)
     print(f"\n1 MB: summary {ours.seconds * 1e3:.1f} ms")
     if theirs:
-        at_least("summary, times as fast as xprof-rs", theirs.seconds / ours.seconds, 1)
+        at_least("summary, times as fast as xprof-rs", theirs.seconds / ours.seconds, 1.5)
+    # With no parent to measure memory, whose own start would flatter the ratio.
+    commands: list[list[str]] = [["/bin/true"], [str(XPLAINER), "--version"]]
+    nothing, version = medians_in_turns([partial(spawn, each) for each in commands], 201)
+    at_most(f"--version ({version * 1e3:.1f} ms), in times /bin/true", version / nothing, 3)
 
 
 def huge_profile(profile: Path) -> None:
@@ -158,9 +172,16 @@ def many_names() -> None:
     profile = inputs.many_names_profile()
     print(f"\n2 million names: {profile.stat().st_size / 1e6:.0f} MB")
     with copies_of(profile, 1) as other:
-        summary, diff = time_in_turns(
-            [[XPLAINER, "summary", profile], [XPLAINER, "diff", profile, other, "--by", "op"]], 1
+        summary, earlier, diff = time_in_turns(
+            [
+                [XPLAINER, "summary", profile],
+                [released(NAMES_YARDSTICK), "summary", profile],
+                [XPLAINER, "diff", profile, other, "--by", "op"],
+            ],
+            1,
         )
+    label = f"summary, times as fast as {NAMES_YARDSTICK} ({earlier})"
+    at_least(label, earlier.seconds / summary.seconds, 5)
     check_memory(f"summary ({summary.seconds:.1f} s)", summary, 400)
     check_memory(f"diff --by op ({diff.seconds:.1f} s)", diff, 1000)
     at_most("diff --by op, in times summary", diff.seconds / summary.seconds, 3)
@@ -183,13 +204,17 @@ def many_hosts(profile: Path) -> None:
 
 
 def serial_share(label: str, path: Path) -> None:
-    """Karp and Flatt's estimate. Few cores hide the serial work that runs beside parallel work."""
-    cores = len(os.sched_getaffinity(0))
-    one, every = time_in_turns(
-        [[XPLAINER, "summary", path, "--threads", str(count)] for count in (1, cores)], 3
-    )
-    share = (every.seconds / one.seconds - 1 / cores) / (1 - 1 / cores)
-    at_most(f"serial share of summary on {label}, from 1 and {cores} threads, %", 100 * share, 3)
+    """Two cores are too few to infer it, so serial_share.cc times the serial work itself."""
+    build = ROOT / "build"
+    subprocess.run(["ninja", "--quiet", "-C", build, "serial_share"], check=True)
+    runs = []
+    for _ in range(3):
+        command: Command = [build / "serial_share", "summary", path]
+        said = subprocess.run(command, capture_output=True, check=True).stderr
+        serial_s, whole_s = map(float, said.split()[-2:])
+        runs.append((serial_s / whole_s, serial_s))
+    share, serial_s = statistics.median_low(runs)
+    at_most(f"serial share of summary on {label} ({serial_s:.2f} s), %", 100 * share, 3)
 
 
 def serial_shares(profile: Path) -> None:

@@ -4,8 +4,6 @@ import os
 import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,15 +13,9 @@ import pandas
 
 import xplainer
 from benchmarks.inputs import SMALL, large_profiles
-from benchmarks.timing import WORK, XPLAINER, at_least, at_most, time_in_turns, time_once
+from benchmarks.timing import WORK, XPLAINER, at_least, at_most, seconds_of, time_in_turns, time_once
 
 GROUP_BY = "SELECT plane, name, count(*), sum(duration_ps), sum(self_ps) FROM events GROUP BY ALL"
-
-
-def seconds_of(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def frame_by_jax(profile: Path) -> int:

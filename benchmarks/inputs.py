@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import made_up, many_instructions, tiling
+from benchmarks import made_up, many_instructions, tiling, trace_tiling
 from benchmarks.timing import ROOT, WORK
 
 CORPUS = Path(os.environ.get("XPLAINER_CORPUS", ROOT.parent / "shared" / "corpus"))
@@ -15,8 +15,8 @@ SMALL = ROOT / "samples" / "jax-cpu-train.xplane.pb"
 SIZE_BYTES = 200e6
 
 
-def kept(name: str, make: Callable[[Path], object]) -> Path:
-    path = WORK / f"{name}.xplane.pb"
+def kept(name: str, make: Callable[[Path], object], suffix: str = ".xplane.pb") -> Path:
+    path = WORK / f"{name}{suffix}"
     if not path.exists():
         print(f"making {path.name}", file=sys.stderr)
         WORK.mkdir(parents=True, exist_ok=True)
@@ -38,6 +38,10 @@ def tiled(name: str, folder: str) -> dict[str, Path]:
         print(f"no {name} input: it is tiled from {source}; set XPLAINER_CORPUS")
         return {}
     return {name: kept(name, lambda out: tiling.tile(source, out, SIZE_BYTES))}
+
+
+def tiled_trace(name: str, source: Path, size_bytes: float) -> Path:
+    return kept(name, lambda out: trace_tiling.tile(source, out, size_bytes), ".pt.trace.json")
 
 
 def large_profiles() -> dict[str, Path]:

@@ -1,4 +1,4 @@
-"""XProf and xprof-rs, each installed in an environment of its own."""
+"""XProf and xprof-rs, each installed in an environment of its own, and our earlier releases."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import WORK, Timing, time_once
+from benchmarks.timing import ROOT, WORK, Timing, time_once
 
 VERSIONS = {"xprof": "2.24.4", "xprof-rs": "0.1.3"}
 
@@ -19,6 +19,17 @@ def program(peer: str) -> Path:
         pip = environment / "bin" / "pip"
         subprocess.run([pip, "install", "--quiet", f"{peer}=={VERSIONS[peer]}"], check=True)
     return environment / "bin" / peer
+
+
+def released(commit: str) -> Path:
+    source = WORK / commit
+    built = source / "build" / "xplainer"
+    if not built.exists():
+        source.mkdir(parents=True, exist_ok=True)
+        files = subprocess.check_output(["git", "-C", ROOT, "archive", commit])
+        subprocess.run(["tar", "-x", "-C", source], input=files, check=True)
+        subprocess.run(["make", "-C", source, "build"], stdout=subprocess.DEVNULL, check=True)
+    return built
 
 
 def time_peer(peer: str, command: str, profile: Path) -> Timing | None:

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ XPLAINER = Path(os.environ.get("XPLAINER_BINARY", ROOT / "build" / "xplainer"))
 WORK = ROOT / "build" / "benchmarks"
 
 Command = Sequence[str | Path]
+MISSES: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Timing:
     seconds: float
     peak_bytes: int
     output: bytes
+    written_bytes: int = 0  # To any disk, the temp folder's too.
 
     def __str__(self) -> str:
         return f"{self.seconds:.3f} s, {self.peak_bytes / 1e6:.0f} MB"
@@ -34,7 +36,7 @@ def time_once(
     with tempfile.NamedTemporaryFile() as peak:
         began = time.perf_counter()
         done = subprocess.run(
-            ["/usr/bin/time", "-f", "%M", "-o", peak.name, *command],
+            ["/usr/bin/time", "-f", "%M %O", "-o", peak.name, *command],
             capture_output=True,
             env=env,
             check=False,
@@ -42,7 +44,8 @@ def time_once(
         seconds = time.perf_counter() - began
         if done.returncode not in statuses:
             raise subprocess.CalledProcessError(done.returncode, command, done.stdout, done.stderr)
-        return Timing(seconds, int(peak.read().split()[-1]) * 1024, done.stdout)
+        peak_kib, blocks = map(int, peak.read().split()[-2:])
+        return Timing(seconds, peak_kib * 1024, done.stdout, blocks * 512)
 
 
 def time_in_turns(
@@ -55,9 +58,21 @@ def time_in_turns(
             statistics.median(run.seconds for run in runs),
             max(run.peak_bytes for run in runs),
             runs[0].output,
+            max(run.written_bytes for run in runs),
         )
         for runs in zip(*rounds[1:], strict=True)
     ]
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def medians_in_turns(works: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+    rounds = [[seconds_of(work) for work in works] for _ in range(repeats)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
 
 
 @cache
@@ -68,9 +83,15 @@ def yardstick(source: Path, *libraries: str) -> Path:
     return program
 
 
+def judge(met: bool, line: str) -> None:
+    print("met " if met else "MISS", line, flush=True)
+    if not met:
+        MISSES.append(line)
+
+
 def at_least(label: str, value: float, target: float) -> None:
-    print(f"{'met ' if value >= target else 'MISS'} {label}: {value:.3g} (at least {target:g})")
+    judge(value >= target, f"{label}: {value:.3g} (at least {target:g})")
 
 
 def at_most(label: str, value: float, target: float) -> None:
-    print(f"{'met ' if value <= target else 'MISS'} {label}: {value:.3g} (at most {target:g})")
+    judge(value <= target, f"{label}: {value:.3g} (at most {target:g})")
