@@ -84,7 +84,9 @@ def viewer(profile: Path) -> Works:
         return first_reply(view(profile, port), port, target)
 
     targets = {name: f"/api/analysis?command={name}" for name in ANALYSES}
-    return {name: partial(load, to) for name, to in (targets | {"timeline": WHOLE_TIMELINE}).items()}
+    return {
+        name: partial(load, to) for name, to in (targets | {"timeline": WHOLE_TIMELINE}).items()
+    }
 
 
 def compare(label: str, works: Works) -> None:

@@ -13,7 +13,15 @@ import pandas
 
 import xplainer
 from benchmarks.inputs import SMALL, large_profiles
-from benchmarks.timing import WORK, XPLAINER, at_least, at_most, seconds_of, time_in_turns, time_once
+from benchmarks.timing import (
+    WORK,
+    XPLAINER,
+    at_least,
+    at_most,
+    seconds_of,
+    time_in_turns,
+    time_once,
+)
 
 GROUP_BY = "SELECT plane, name, count(*), sum(duration_ps), sum(self_ps) FROM events GROUP BY ALL"
 

@@ -50,7 +50,9 @@ def gzipped_ranks(count: int = 16, json_bytes: float = 490e6) -> None:
     print(f"\n{count} gzipped ranks, {count * len(text) / 1e6:.0f} MB of JSON: summary {two}")
     at_least("two threads over one", one.seconds / two.seconds, 1.85)
     # The converted profiles are written there, and are far smaller than their text.
-    at_most("written to the temp folder, over the JSON", two.written_bytes / count / len(text), 0.25)
+    at_most(
+        "written to the temp folder, over the JSON", two.written_bytes / count / len(text), 0.25
+    )
 
 
 def main() -> None:

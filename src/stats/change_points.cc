@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
+#include <set>
 #include <utility>
 
 #include "stats/student.h"
@@ -14,6 +16,10 @@ namespace {
 constexpr double kSkewness = 2;
 // Keeps rounding in a noiseless series from looking like a step.
 constexpr double kLeastVariance = 1e-18;
+// Cuts are made and taken back one at a time, each in the light of the last. That is quadratic, so
+// past so many values or cuts, all those that do not touch each other go together.
+constexpr std::size_t kMostValuesOneByOne = 1024;
+constexpr std::size_t kMostCutsOneByOne = 256;
 
 // From neighbours' differences, which a few steps hardly affect.
 double NoiseDeviation(const std::vector<double>& values) {
@@ -85,15 +91,28 @@ class Segmenter {
   }
 
   // Looks through windows of every scale, since a step that is soon undone hides in a wide one.
-  Cut BestCutInWindows(std::size_t begin, std::size_t end) const {
-    Cut best;
+  std::set<std::size_t> BestCutsInWindows(std::size_t begin, std::size_t end,
+                                          double least_gain) const {
+    struct Window {
+      Cut cut;
+      std::size_t from, to;
+    };
+    std::vector<Window> windows;
     for (std::size_t width = end - begin; width >= 2 * kShortestLevel; width /= 2) {
       for (std::size_t from = begin; from + width / 2 < end; from += width / 2) {
-        const Cut cut = BestCut(from, std::min(from + width, end));
-        if (cut.gain > best.gain) best = cut;
+        const std::size_t to = std::min(from + width, end);
+        if (const Cut cut = BestCut(from, to); cut.gain > least_gain)
+          windows.push_back({cut, from, to});
       }
     }
-    return best;
+    std::ranges::stable_sort(windows, std::greater(), [](const Window& w) { return w.cut.gain; });
+    std::set<std::size_t> cuts;
+    for (const Window& window : windows) {
+      const auto next = cuts.upper_bound(window.from);
+      if (next == cuts.end() || *next >= window.to) cuts.insert(window.cut.at);
+      if (end - begin <= kMostValuesOneByOne) break;
+    }
+    return cuts;
   }
 
   void Propose() {
@@ -102,13 +121,14 @@ class Segmenter {
     cuts_ = {0, values_.size()};
     std::vector<std::pair<std::size_t, std::size_t>> open = {{0, values_.size()}};
     while (!open.empty()) {
-      const auto [begin, end] = open.back();
+      auto [begin, end] = open.back();
       open.pop_back();
-      const Cut cut = BestCutInWindows(begin, end);
-      if (cut.gain <= least_gain) continue;
-      cuts_.push_back(cut.at);
-      open.emplace_back(begin, cut.at);
-      open.emplace_back(cut.at, end);
+      const std::set<std::size_t> cuts = BestCutsInWindows(begin, end, least_gain);
+      for (const std::size_t at : cuts) {
+        cuts_.push_back(at);
+        open.emplace_back(std::exchange(begin, at), at);
+      }
+      if (!cuts.empty()) open.emplace_back(begin, end);
     }
     std::ranges::sort(cuts_);
     for (std::size_t i = 1; i + 1 < cuts_.size(); ++i) Settle(i);
@@ -142,19 +162,42 @@ class Segmenter {
   bool RemoveWeakest(double level, double smallest_step) {
     const auto degrees = static_cast<double>(values_.size() - (cuts_.size() - 1));
     const double variance = std::max(kLeastVariance, ResidualSquares() / degrees);
-    std::pair<double, std::size_t> weakest = {HUGE_VAL, 1};
+    std::vector<std::pair<double, std::size_t>> weakest;
+    weakest.reserve(cuts_.size());
     for (std::size_t i = 1; i + 1 < cuts_.size(); ++i) {
       const double step = Offset(cuts_[i], cuts_[i + 1]) - Offset(cuts_[i - 1], cuts_[i]);
       const double strength = Strength(i, variance);
       // Steps that are too small go first, the weakest among them too.
       const bool small = std::abs(step) <= smallest_step;
-      weakest = std::min(weakest, {small ? -1 / (1 + strength) : strength, i});
+      weakest.emplace_back(small ? -1 / (1 + strength) : strength, i);
     }
-    if (StudentTail(weakest.first, degrees) <= level) return false;
-    cuts_.erase(cuts_.begin() + static_cast<std::ptrdiff_t>(weakest.second));
-    Settle(weakest.second - 1);
-    Settle(weakest.second);
+    std::ranges::sort(weakest);
+    std::vector<bool> goes(cuts_.size());
+    for (const auto& [strength, i] : weakest) {
+      if (StudentTail(strength, degrees) <= level) break;
+      goes[i] = !goes[i - 1] && !goes[i + 1];
+      if (cuts_.size() <= kMostCutsOneByOne) break;
+    }
+    if (!goes[weakest.front().second]) return false;
+    Remove(goes);
     return true;
+  }
+
+  void Remove(const std::vector<bool>& goes) {
+    std::vector<std::size_t> gaps;
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < goes.size(); ++i) {
+      if (goes[i]) {
+        gaps.push_back(kept);
+      } else {
+        cuts_[kept++] = cuts_[i];
+      }
+    }
+    cuts_.resize(kept);
+    for (const std::size_t gap : gaps) {
+      Settle(gap - 1);
+      Settle(gap);
+    }
   }
 
   std::vector<double> values_;

@@ -76,6 +76,18 @@ TEST(FindLevels, FindsAStepThatIsUndone) {
   EXPECT_THAT(Starts(values), ElementsAre(0, 90, 96));
 }
 
+TEST(FindLevels, FindsEachOfThousandsOfStepsInALongSeries) {
+  std::vector<double> values;
+  std::vector<std::size_t> starts;
+  for (std::size_t level = 0; level < 3000; ++level) {
+    starts.push_back(values.size());
+    Extend(values, 12 + level % 7, level % 2 == 0 ? 0 : 0.5, 0.01);
+    // Too small to count, and so taken back.
+    Extend(values, 8, level % 2 == 0 ? 0.015 : 0.515, 0.001);
+  }
+  EXPECT_EQ(Starts(values), starts);
+}
+
 TEST(FindLevels, IgnoresSpikesAndWorksOnShortOrNoiselessSeries) {
   for (const double noise : {0.0, 0.01}) {
     std::vector<double> values;

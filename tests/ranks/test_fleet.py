@@ -10,8 +10,9 @@ from pathlib import Path
 import mortal
 import pytest
 from command import BINARY, SAMPLE, Report, refusal, report
+from dask_cluster import DieMidway, local_cluster
 from diff_profiles import Op, write_steps
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client
 from profiles import US, Profile, by
 
 from workloads.servers import held_port
@@ -168,34 +169,14 @@ def test_only_the_item_on_which_workers_keep_dying_is_lost(tmp_path):
         list(map_on_processes(mortal.answer, [*items[:1], "refused"], 2))
 
 
-class DieMidway(WorkerPlugin):
-    """The first worker to start its tenth file is killed, with all that it holds."""
-
-    def __init__(self, tombstone):
-        self.tombstone = tombstone
-        self.started = 0
-
-    def transition(self, key, start, finish, **_):
-        self.started += finish == "executing"
-        if self.started == 10 and not self.tombstone.exists():
-            self.tombstone.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-
-
 def test_a_dask_cluster_gives_the_local_result_also_when_a_worker_is_killed(job, tmp_path):
     inputs = [job, tmp_path / "absent.xplane.pb"]
     local = report("fleet", *inputs, status=3)
     assert len(local["hosts"]) == 64
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, local_directory=tmp_path, **loopback
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    with local_cluster(tmp_path) as cluster, Client(cluster) as client:
         on_cluster = report("fleet", *inputs, "--scheduler", cluster.scheduler_address, status=3)
         assert (on_cluster, on_cluster.findings) == (local, local.findings)
-        client.register_plugin(DieMidway(tombstone := tmp_path / "tombstone"))
+        client.register_plugin(DieMidway(tombstone := tmp_path / "tombstone", 10))
         survived = report("fleet", *inputs, "--scheduler", cluster.scheduler_address, status=3)
     assert tombstone.exists()
     assert (survived, survived.findings) == (local, local.findings)
