@@ -21,7 +21,7 @@
 namespace xplainer {
 namespace {
 
-constexpr std::size_t kBudgetBytesForEachThread = std::size_t{48} << 20;
+constexpr std::size_t kBudgetBytesForEachThread = std::size_t{80} << 20;
 
 std::atomic<std::size_t> bytes_in_memory = 0;
 std::atomic<bool> any_spilled = false;
@@ -30,7 +30,7 @@ std::atomic<bool> any_spilled = false;
 bool FitsBudget(std::size_t more_bytes) {
   const std::size_t budget_bytes =
       kBudgetBytesForEachThread * std::max<std::size_t>(ThreadCount(), 2);
-  return bytes_in_memory + more_bytes <= (any_spilled ? budget_bytes / 3 : budget_bytes);
+  return bytes_in_memory + more_bytes <= (any_spilled ? budget_bytes / 5 : budget_bytes);
 }
 
 void* WithHugePages(void* data, std::size_t bytes) {

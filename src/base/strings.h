@@ -18,6 +18,12 @@ std::vector<std::string_view> Words(std::string_view text);
 // What follows the last space, or all of `text`.
 inline std::string_view LastWord(std::string_view text) { return text.substr(text.rfind(' ') + 1); }
 
+// "layer_12" is "layer_".
+inline std::string_view WithoutEndDigits(std::string_view text) {
+  while (!text.empty() && text.back() >= '0' && text.back() <= '9') text.remove_suffix(1);
+  return text;
+}
+
 inline bool Contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

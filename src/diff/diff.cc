@@ -100,7 +100,7 @@ bool CheckComparable(const BySide<std::vector<RunRecord>>& runs, const Question&
       if (question.calls || question.chosen_marker || run.timings.empty()) continue;
       // Names like "train 7" carry their step's number.
       const std::string& name = run.timings.front().name;
-      markers.emplace(Trim(name.substr(0, name.find_last_not_of("0123456789") + 1)));
+      markers.emplace(Trim(WithoutEndDigits(name)));
     }
   }
   if (markers.size() > 1) {

@@ -92,7 +92,7 @@ bool IsGenerated(std::string_view kernel) {
 }
 
 std::string_view WithoutSerial(std::string_view kernel) {
-  const std::string_view stem = kernel.substr(0, kernel.find_last_not_of("0123456789") + 1);
+  const std::string_view stem = WithoutEndDigits(kernel);
   return stem.ends_with('_') || stem.ends_with('.') ? stem : kernel;
 }
 
@@ -167,9 +167,10 @@ bool MayMultiply(std::string_view name) {
                       "*rnn*|*lstm*|*gru*|*cdist*|*linalg*");
   }
   // Autograd's own nodes, Inductor's kernels that are no templates, and ATen's generic ones.
-  return !MatchesAny(name,
-                     "*autograd::*|*Backward0|*Backward1|*Backward2|*Backward3|*Backward4|"
-                     "triton_poi_*|triton_red_*|triton_per_*|*elementwise_kernel*|reduce_kernel*");
+  static constexpr Wildcards kNoProducts =
+      "*autograd::*|*Backward0|*Backward1|*Backward2|*Backward3|*Backward4|"
+      "triton_poi_*|triton_red_*|triton_per_*|*elementwise_kernel*|reduce_kernel*";
+  return !kNoProducts.Match(Wildcards::Name(name));
 }
 
 bool ComputesGradients(std::string_view kernel) {

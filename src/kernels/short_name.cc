@@ -8,8 +8,6 @@
 namespace xplainer::kernels {
 namespace {
 
-constexpr std::string_view kDigits = "0123456789";
-
 bool IsNumeral(char c) { return c >= '0' && c <= '9'; }
 bool IsLetterOrDigit(char c) { return IsNumeral(c) || ((c | ' ') >= 'a' && (c | ' ') <= 'z'); }
 
@@ -49,8 +47,11 @@ std::string_view ShortWord(std::string_view word, bool& cut) {
 
 // Digits that stand apart after a name: "layer_7" and "h.7", but not "fc1", "a.py:7" or "f32[7]".
 std::size_t SiblingNumberAt(std::string_view name, std::size_t at) {
-  if (at == 0 || !IsNumeral(name[at]) || !Contains("_./", name.substr(at - 1, 1))) return 0;
-  const std::size_t end = std::min(name.find_first_not_of(kDigits, at), name.size());
+  if (at == 0 || !IsNumeral(name[at]) || IsNumeral(name[at - 1]) ||
+      !Contains("_./", name.substr(at - 1, 1)))
+    return 0;
+  const auto end =
+      static_cast<std::size_t>(std::ranges::find_if_not(name.substr(at), IsNumeral) - name.begin());
   return end == name.size() || Contains("/.:_ )", name.substr(end, 1)) ? end - at : 0;
 }
 

@@ -27,9 +27,7 @@ constexpr std::int64_t kLongestLaunchPs = kPsPerMs;
 constexpr double kWholeShare = 0.95;
 
 // Names like "train 7" carry their number.
-std::string_view StemOf(std::string_view name) {
-  return Trim(name.substr(0, name.find_last_not_of("0123456789") + 1));
-}
+std::string_view StemOf(std::string_view name) { return Trim(WithoutEndDigits(name)); }
 
 // The user's other steps, such as those of an evaluation, are steps too if they stand apart.
 template <class IsOther>

@@ -41,7 +41,7 @@ Meaning MeaningOfFrame(std::string_view name) {
 
 // The N of "step 7", "train_step_7" or "Iteration#7".
 std::optional<std::int64_t> NumberOfLoopStep(std::string_view name) {
-  const std::size_t digits = name.find_last_not_of("0123456789") + 1;
+  const std::size_t digits = WithoutEndDigits(name).size();
   const std::string stem = Lower(name.substr(0, name.find_last_not_of("0123456789 _-#:=") + 1));
   const bool names_step =
       MatchesAny(stem, "step|iter|iteration|batch|train_step|train step|training_step");

@@ -29,8 +29,7 @@ using Stats = PlaneDraft::Stats;
 
 // The 7 of "stream 7".
 std::int64_t TrailingNumber(std::string_view text) {
-  return ParseNumber<std::int64_t>(text.substr(text.find_last_not_of("0123456789") + 1))
-      .value_or(0);
+  return ParseNumber<std::int64_t>(text.substr(WithoutEndDigits(text).size())).value_or(0);
 }
 
 // The lines of the capture's own span and marks, which only say when it ran.

@@ -52,10 +52,9 @@ class SiteIndex {
   template <class Add>
   std::uint32_t Find(std::uint64_t fingerprint, Add&& add) {
     // Programs repeat their order. Following it avoids a table too large for the cache.
-    constexpr std::size_t kSitesThatFitTheCache = 8192;
     ++last_;
-    const bool as_before = entries_.size() > kSitesThatFitTheCache && last_ < entries_.size() &&
-                           entries_[last_].fingerprint == fingerprint;
+    const bool as_before =
+        large() && last_ < entries_.size() && entries_[last_].fingerprint == fingerprint;
     if (as_before) return entries_[last_].site;
     last_ = places_.Find(fingerprint, [&](std::uint32_t place) {
       return entries_[place].fingerprint == fingerprint;
@@ -69,7 +68,16 @@ class SiteIndex {
     return entries_[last_].site;
   }
 
+  // Whether it is large and only just grew, so that each look-up is likely to wait for memory.
+  bool growing() const { return large() && last_ + 1 == entries_.size(); }
+  void Expect(std::uint64_t fingerprint) const { places_.Expect(fingerprint); }
+
  private:
+  bool large() const {
+    constexpr std::size_t kSitesThatFitTheCache = 8192;
+    return entries_.size() > kSitesThatFitTheCache;
+  }
+
   struct Entry {
     std::uint64_t fingerprint;
     std::uint32_t site;

@@ -99,9 +99,7 @@ class ListingReader {
 
   void AddLink(std::size_t from, const pb::InterconnectLink& link) {
     const Device source = topology_.devices[from];
-    const std::string name =
-        fmt::format("{}{}", source.name.substr(0, source.name.find_last_not_of("0123456789") + 1),
-                    link.device_id());
+    const std::string name = fmt::format("{}{}", WithoutEndDigits(source.name), link.device_id());
     const auto peer = by_number_.find({source.host, source.kind, link.device_id()});
     if (peer == by_number_.end() && (peers_ == Peers::kListed || link.device_id() < 0)) {
       reading_.Refuse(fmt::format(
@@ -133,7 +131,7 @@ std::string SourceOfLinks(const Reading& reading) {
     reading.Refuse("bare LocalLinks do not say where they start; name it, as in --device GPU:0");
   }
   if (ParseNumber<int>(reading.device)) return "/device:GPU:" + reading.device;
-  if (reading.device.find_last_not_of("0123456789") + 1 == reading.device.size()) {
+  if (WithoutEndDigits(reading.device) == reading.device) {
     throw UsageError(fmt::format(
         "--device takes a name that ends in a number, such as GPU:0, not '{}'", reading.device));
   }
