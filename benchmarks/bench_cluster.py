@@ -56,10 +56,9 @@ def made_up_job(folder: Path, ranks: int) -> Path:
 
 
 def show(label: str, size_bytes: float, seconds: float) -> None:
-    print(
-        f"     {label}: {size_bytes / 1e3:.0f} KB and {seconds * 1e3:.2f} ms a host, so "
-        f"{size_bytes * LARGEST_JOB / 1e9:.2f} GB and {seconds * LARGEST_JOB:.1f} s for {LARGEST_JOB}"
-    )
+    whole = f"{size_bytes * LARGEST_JOB / 1e9:.2f} GB and {seconds * LARGEST_JOB:.1f} s"
+    each = f"{size_bytes / 1e3:.0f} KB and {seconds * 1e3:.2f} ms"
+    print(f"     {label}: {each} a host, so {whole} for {LARGEST_JOB:,}")
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ AXES = {
         Size(kernels=1000, names=1000, streams=1000),
         ["kernels", "names", "streams"],
     ),
-    "overlapping runs of one program": (Size(kernels=1000, streams=500), ["kernels", "streams"]),
+    "overlapping runs of one program": (Size(kernels=1000, streams=1000), ["kernels", "streams"]),
     "threads": (Size(threads=1000), ["threads"]),
     "devices": (Size(devices=100), ["devices"]),
     "hosts and files": (Size(hosts=100), ["hosts"]),

@@ -1,4 +1,4 @@
-"""--scheduler for the questions about one job. The core writes the orders and merges the answers."""
+"""--scheduler for questions about one job. The core writes the orders and merges the answers."""
 
 import os
 from collections.abc import Iterator, Sequence
