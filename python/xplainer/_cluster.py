@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from xplainer import _core
 from xplainer._dask import NoResult, check_version, connected, results_of
-from xplainer._errors import Error, InputError
-from xplainer._inputs import Inputs, check_local_url, is_url, path_of, shown
+from xplainer._errors import Error, InputError, MissingInputError
+from xplainer._inputs import Inputs, check_local_url, check_shareable, is_url, path_of, shown
 from xplainer._options import Options
 from xplainer._progress import progress
 
@@ -29,12 +30,38 @@ def stamp_of(location: str) -> tuple[int, int] | None:
 
 
 @dataclass(frozen=True)
-class Opening:
+class SharedFile:
+    # As the user gave it, or its URL.
+    name: str
+    # Where any machine finds it.
     location: str
-    # What the core calls it on the user's machine.
-    name: bytes
     stamp: tuple[int, int] | None
-    names_from: str | None
+
+    @staticmethod
+    def named(name: str) -> "SharedFile":
+        check_local_url(name)
+        return SharedFile(
+            name, name if is_url(name) else str(Path(name).absolute()), stamp_of(name)
+        )
+
+    def fetch(self, inputs: Inputs) -> _core.Input:
+        """Runs on a worker."""
+        if not is_url(self.location) and not os.path.exists(self.location):
+            raise InputError(
+                f"{self.location}: a worker does not see this file; all must share its path"
+            )
+        if stamp_of(self.location) != self.stamp:
+            raise InputError(f"{self.name}: the file changed while it was read; try again")
+        try:
+            return inputs.whole(self.location)
+        except MissingInputError as error:
+            raise InputError(str(error)) from None  # Dask cannot send an error of two kinds.
+
+
+@dataclass(frozen=True)
+class Opening:
+    file: SharedFile
+    names_from: SharedFile | None
     salvage: bool
     threads: int
     version: str
@@ -45,7 +72,6 @@ class HeldFile:
 
     def __init__(self, opening: Opening) -> None:
         self.opening = opening
-        self.inputs = Inputs()
         self.file: _core.WorkersFile | None = None
 
     def __reduce__(self) -> tuple[type, tuple[Opening]]:
@@ -53,7 +79,7 @@ class HeldFile:
 
     def __sizeof__(self) -> int:
         """Dask weighs this when it thinks of moving a task."""
-        return self.opening.stamp[0] if self.opening.stamp else 1 << 24
+        return self.opening.file.stamp[0] if self.opening.file.stamp else 1 << 24
 
     def fulfil(self, question: bytes) -> bytes:
         if self.file is None:
@@ -63,20 +89,15 @@ class HeldFile:
     def open(self) -> _core.WorkersFile:
         opening = self.opening
         check_version(opening.version)
-        if not is_url(opening.location) and not os.path.exists(opening.location):
-            raise InputError(
-                f"{opening.location}: a worker does not see this file; all must share its path"
-            )
-        if stamp_of(opening.location) != opening.stamp:
-            raise InputError(f"{opening.location}: the file changed while it was read; try again")
-        file = self.inputs.whole(opening.location)
-        return _core.WorkersFile(
-            file,
-            self.inputs.whole(opening.names_from) if opening.names_from else None,
-            opening.salvage,
-            opening.threads,
-            [(file.path, opening.name), *self.inputs.copies],
-        )
+        # An open file outlives its name, and thousands of download folders would each hold a lock.
+        with closing(Inputs()) as inputs:
+            file = opening.file.fetch(inputs)
+            names = [(file.path, os.fsencode(opening.file.name))]
+            lender = None
+            if opening.names_from:
+                lender = opening.names_from.fetch(inputs)
+                names.append((lender.path, os.fsencode(opening.names_from.name)))
+            return _core.WorkersFile(file, lender, opening.salvage, opening.threads, names)
 
 
 class Carrier:
@@ -88,23 +109,21 @@ class Carrier:
         self.given = given
         self.held: dict[bytes, Any] = {}
 
-    def location_of(self, name: bytes) -> str:
-        path = Path(os.fsdecode(name))
-        remote = self.inputs.mirror.files if self.inputs.copies else {}
-        return remote[path].url if path in remote else str(path.absolute())
+    def name_of(self, path: bytes) -> str:
+        name = os.fsdecode(path)
+        remote = self.inputs.mirror.files.get(Path(name)) if self.inputs.copies else None
+        return remote.url if remote else name
 
-    def opening_of(self, name: bytes) -> Opening:
-        location = self.location_of(name)
-        check_local_url(location)
+    def opening_of(self, path: bytes) -> Opening:
         lender = self.given.get("names-from")
+        if lender is not None:
+            check_shareable(lender)
         return Opening(
-            location,
-            name,
-            stamp_of(location),
-            lender if lender is None or is_url(lender) else os.path.abspath(lender),
-            "salvage" in self.given,
-            int(self.given.get("threads", 1)),
-            _core.version,
+            names_from=None if lender is None else SharedFile.named(lender),
+            file=SharedFile.named(self.name_of(path)),
+            salvage="salvage" in self.given,
+            threads=int(self.given.get("threads", 1)),
+            version=_core.version,
         )
 
     def __call__(self, orders: Sequence[tuple[bytes, bytes]]) -> Iterator[bytes | None]:
@@ -129,7 +148,7 @@ class Carrier:
             for answer in answers:
                 if answer is NoResult.WORKERS_DIED:
                     raise Error(
-                        f"{shown(self.location_of(names[done]))}: each worker that read it died, "
+                        f"{shown(self.name_of(names[done]))}: each worker that read it died, "
                         "perhaps for lack of memory"
                     )
                 done += answer is not NoResult.NOT_YET

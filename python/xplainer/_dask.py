@@ -1,8 +1,11 @@
 """Runs tasks on a Dask cluster, and gives their results in order."""
 
+import logging
+import signal
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from enum import Enum
 from itertools import islice, takewhile
@@ -28,10 +31,30 @@ def check_version(version: str) -> None:
 
 
 @contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    def expire(*_: object) -> None:
+        raise OSError("what listens there does not speak Dask's protocol")
+
+    before = signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+@contextmanager
 def connected(scheduler: str) -> Iterator[Any]:
     distributed = require("distributed", "--scheduler", "cluster")
+    # It would log a traceback for each failure that is told below.
+    logging.disable(logging.ERROR)
+    dask = require("dask", "--scheduler", "cluster")
+    patience_s = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
     try:
-        client = distributed.Client(scheduler)
+        # Dask's own limit does not hold for a server of another kind, which accepts and is silent.
+        with deadline(patience_s + 1):
+            client = distributed.Client(scheduler)
     except (OSError, ValueError) as error:
         raise Error(
             f"{scheduler}: no Dask scheduler answers: {error}; check --scheduler"
@@ -58,6 +81,8 @@ def results_of(client: Any, scheduler: str, tasks: Iterable[Any]) -> Generator[A
                 continue
         except distributed.KilledWorker:
             results = [NoResult.WORKERS_DIED]
+        except CancelledError as error:
+            raise Error(f"{scheduler}: the scheduler went away; start it, and try again") from error
         except Error:
             raise
         # Dask passes on whatever went wrong on another machine.

@@ -41,6 +41,13 @@ def check_local_url(url: str) -> None:
     _core.check_input(os.fsencode(last.removeprefix("file://").removeprefix("local://")))
 
 
+def check_shareable(source: str) -> None:
+    """Refuses what only this process can read."""
+    own = source in ("-", "/dev/stdin") or source.startswith(("/dev/fd/", "/proc/self/"))
+    if own or Path(source).is_fifo():
+        raise UsageError(f"{source}: workers cannot read a pipe or a stream; give files or URLs")
+
+
 def path_of(file: _core.Input) -> Path:
     return Path(os.fsdecode(file.path))
 
@@ -64,6 +71,11 @@ class Inputs:
     def copies(self) -> list[tuple[bytes, bytes]]:
         return self._mirror.copies if self._mirror else []
 
+    def close(self) -> None:
+        """Removes the downloads now."""
+        if self._mirror:
+            self._mirror.close()
+
     def whole(self, source: Source) -> _core.Input:
         """A file, or a folder with all that is in it."""
         given = self._sketched(source)
@@ -80,8 +92,7 @@ class Inputs:
 
     def listed(self, source: str, run: str | None, *, each_run: bool = False) -> bytes:
         """A path here that shows which files workers must read. A URL's are not downloaded."""
-        if source == "-" or Path(source).is_fifo():
-            raise UsageError(f"{source}: workers cannot read a pipe; give files or URLs")
+        check_shareable(source)
         if not is_url(source):
             return os.fsencode(source)
         sketch = self.mirror.sketch(source)

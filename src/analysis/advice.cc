@@ -48,6 +48,14 @@ BudgetRow RowOfSite(const activity::Activity& activity, const activity::Site& si
           .category = CategoryOf(site, op)};
 }
 
+std::set<std::string_view> GeneratingKindsOf(const JobSteps& job) {
+  std::set<std::string_view> kinds;
+  for (const JobStep& step : job.steps) {
+    if (step.counted && step.generates) kinds.insert(step.kind);
+  }
+  return kinds;
+}
+
 // A device's window leaves out what the host does before its first op and after its last. Where
 // that is known and takes longer, as a loader's start may, it is what the capture shows.
 TimeRange WithHostsWork(TimeRange window, const activity::HostTimeline& host) {
@@ -240,11 +248,7 @@ Advisor::Result Advisor::Finish() {
     }
     headroom = headroom_.Finish(rows, ps, waiting);
     AddOutline({}, rows, ps, match, outline);
-    std::set<std::string_view> kinds;
-    for (const JobStep& step : parted.steps) {
-      if (step.counted && step.generates) kinds.insert(step.kind);
-    }
-    for (const std::string_view kind : kinds)
+    for (const std::string_view kind : GeneratingKindsOf(parted))
       AddOutline(kind, rows, parted.BudgetPs(kind), match, outline);
   }));
   KeepStepsByScope(capture_, job);

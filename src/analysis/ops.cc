@@ -77,6 +77,22 @@ Shapes ShapesOf(const activity::Op& op) try {
   return {};
 }
 
+struct DistinctOps {
+  std::vector<std::uint32_t> ops;
+  std::vector<std::uint32_t> places;  // By op, its place in `ops`.
+};
+
+DistinctOps OpsOfSites(const activity::Activity& activity, std::span<const std::uint32_t> sites) {
+  DistinctOps found{.places = std::vector(activity.ops.size(), ListIndex::kNone)};
+  for (const std::uint32_t site : sites) {
+    const std::uint32_t op = activity.sites[site].op;
+    if (found.places[op] != ListIndex::kNone) continue;
+    found.places[op] = static_cast<std::uint32_t>(found.ops.size());
+    found.ops.push_back(op);
+  }
+  return found;
+}
+
 }  // namespace
 
 const std::vector<std::string>& OpOrders() {
@@ -241,21 +257,11 @@ void OpCollector::AddSites(const activity::Activity& activity,
     ReserveLarge(rows_, std::min(activity.ops.size(), sites.size()));
     if (by_ == Grouping::kOp) places_.Reserve(rows_.capacity());
   }
-  // By op, its place among those whose traits are needed.
-  std::vector<std::uint32_t> places(by_ == Grouping::kOp ? activity.ops.size() : 0,
-                                    ListIndex::kNone);
-  std::vector<std::uint32_t> ops;
-  for (const std::uint32_t site : sites.first(places.empty() ? 0 : sites.size())) {
-    const std::uint32_t op = activity.sites[site].op;
-    if (places[op] != ListIndex::kNone) continue;
-    places[op] = static_cast<std::uint32_t>(ops.size());
-    ops.push_back(op);
-  }
+  const auto [ops, places] = by_ == Grouping::kOp ? OpsOfSites(activity, sites) : DistinctOps();
   // A loop and its body can share a scope, a source line or a module, but not their time.
   const bool may_enclose = by_ != Grouping::kOp && by_ != Grouping::kKernel;
   const bool loops_stand_apart = by_ == Grouping::kCategory || by_ == Grouping::kFramework;
-  const std::vector<Traits> of_op =
-      by_ == Grouping::kOp ? TraitsOf(activity, ops) : std::vector<Traits>();
+  const std::vector<Traits> of_op = ops.empty() ? std::vector<Traits>() : TraitsOf(activity, ops);
   for (const std::uint32_t number : sites) {
     const activity::Site& site = activity.sites[number];
     const activity::Op& op = activity.ops[site.op];

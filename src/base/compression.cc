@@ -82,6 +82,12 @@ class Inflater : public Decompressor::Codec {
 
 class ZstdReader : public Decompressor::Codec {
  public:
+  // `zstd --long` writes larger windows than the library takes by default.
+  ZstdReader() {
+    ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax,
+                           ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
+  }
+
   std::size_t Step(std::span<char> piece) override {
     ZSTD_inBuffer in{bytes.data(), bytes.size(), used_bytes};
     ZSTD_outBuffer out{piece.data(), piece.size(), 0};

@@ -60,7 +60,7 @@ std::string_view Content::Head(std::size_t size) {
 
 std::string_view Content::Copy(std::size_t from, std::size_t size, std::string& buffer) {
   if (!Has(from + size)) size = size_ - std::min<std::size_t>(from, size_);
-  if (size == 0) return {buffer.data(), 0};
+  if (size == 0) return std::string_view(buffer).substr(0, 0);
   if (!stream_) return stored_->Copy(stored_->bytes().substr(from, size), buffer);
   if (buffer.size() < size) buffer.resize(size);
   const std::shared_lock lock(blocks_mutex_);

@@ -31,11 +31,11 @@ std::shared_ptr<const Source> Converted(Content& content, const ImportOptions& o
   return std::make_shared<Source>(content.name(), std::move(file), false);
 }
 
-std::shared_ptr<const Source> AsXSpace(std::shared_ptr<const Source> source,
+std::shared_ptr<const Source> AsXSpace(const std::shared_ptr<const Source>& source,
                                        const ImportOptions& options) {
   Content content(source, Compression::kNone);
   const std::shared_ptr<const Source> converted = Converted(content, options);
-  return converted ? converted : std::move(source);
+  return converted ? converted : source;
 }
 
 }  // namespace xplainer::imports

@@ -51,7 +51,7 @@ const Format* FormatOf(std::string_view bytes);
 std::shared_ptr<const Source> Converted(Content& content, const ImportOptions& options);
 
 // That, or else the source itself, which is not compressed.
-std::shared_ptr<const Source> AsXSpace(std::shared_ptr<const Source> source,
+std::shared_ptr<const Source> AsXSpace(const std::shared_ptr<const Source>& source,
                                        const ImportOptions& options);
 
 }  // namespace xplainer::imports

@@ -156,6 +156,9 @@ class TraceReader {
     slot.first = std::string_view::npos;
     if (first == std::string_view::npos) return;
     try {
+      // Within a long text, every further guess would fail too, each at the cost of an exception.
+      ThisWorker().parser.Parse(text, first, first + 1, false, slot.piece);
+      if (slot.piece.skipped + slot.piece.skipped_frames > 0) return;
       ThisWorker().parser.Parse(text, first, from - slot.offset + kTextPieceBytes,
                                 !content_.Has(slot.offset + text.size()), slot.piece);
       slot.first = slot.offset + first;

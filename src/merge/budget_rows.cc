@@ -42,7 +42,8 @@ std::vector<std::uint32_t> BudgetRows::NumberAll(
   for (std::size_t first = 0; first < count; first += rows.size()) {
     const std::size_t size = std::min(rows.size(), count - first);
     for (std::size_t i = 0; i < size; ++i) {
-      if ((rows[i] = row_of(first + i))) places_.Expect(hashes[i] = HashOf(*rows[i]));
+      rows[i] = row_of(first + i);
+      if (rows[i]) places_.Expect(hashes[i] = HashOf(*rows[i]));
     }
     for (std::size_t i = 0; i < size; ++i)
       numbers[first + i] = rows[i] ? Number(*rows[i], hashes[i]) : 0;

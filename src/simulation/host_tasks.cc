@@ -39,8 +39,9 @@ HostTasks::HostTasks(const HostPart& part, std::span<const DeviceStreams> device
   block_.lanes[lane_].ready_ps = window_.start_ps;
   AddSegments();
   InferWaits();
+  UnsettledStreams unsettled(devices);
   for (const Segment& segment : segments_) {
-    if (segment.waits) LinkWait(segment);
+    if (segment.waits) LinkWait(segment, unsettled);
   }
   ShortenBlockedLaunches();
   // The last step lasts until its own work is done, so nothing of it overlaps a next one.
@@ -234,20 +235,22 @@ std::int64_t HostTasks::WaitFor(const DeviceStreams& device, const Stream& strea
 }
 
 // The wait's own task is only the time that it took to wake up, and to stage a copy.
-void HostTasks::LinkWait(const Segment& segment) {
-  TimeRange awake = block_.tasks[segment.task].recorded;
-  for (const DeviceStreams& device : devices_) {
-    for (const Stream& stream : device.streams)
-      awake.start_ps = std::max(awake.start_ps, WaitFor(device, stream, segment.task));
+void HostTasks::LinkWait(const Segment& segment, UnsettledStreams& unsettled) {
+  const Task& task = block_.tasks[segment.task];
+  TimeRange awake = task.recorded;
+  const std::vector<UnsettledStreams::Entry*> streams =
+      unsettled.By(task.recorded.end_ps + kUsualLatencyPs, task.step);
+  for (UnsettledStreams::Entry* each : streams) {
+    const std::int64_t ended_ps = WaitFor(*each->device, *each->stream, segment.task);
+    awake.start_ps = std::max(awake.start_ps, ended_ps);
+    if (ended_ps <= task.recorded.start_ps) UnsettledStreams::Settle(*each, ended_ps);
   }
   std::int64_t own_ps = awake.duration_ps();
-  for (const DeviceStreams& device : devices_) {
-    for (const Stream& stream : device.streams) {
-      const Slice* copy = OwnCopyOf(segment, stream);
-      if (copy == nullptr || copy->range.end_ps <= awake.start_ps) continue;
-      block_.dependencies.push_back({copy->last_task, segment.task});
-      own_ps -= awake.Clip(copy->range).duration_ps();
-    }
+  for (const UnsettledStreams::Entry* each : streams) {
+    const Slice* copy = OwnCopyOf(segment, *each->stream);
+    if (copy == nullptr || copy->range.end_ps <= awake.start_ps) continue;
+    block_.dependencies.push_back({copy->last_task, segment.task});
+    own_ps -= awake.Clip(copy->range).duration_ps();
   }
   block_.tasks[segment.task].ps = static_cast<double>(std::max<std::int64_t>(own_ps, 0));
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "simulation/streams.h"
+#include "simulation/unsettled_streams.h"
 
 namespace xplainer::simulation {
 
@@ -35,7 +36,7 @@ class HostTasks {
   void AddSegments();
   void InferWaits();
   const Slice* OwnCopyOf(const Segment& wait, const Stream& stream) const;
-  void LinkWait(const Segment& segment);
+  void LinkWait(const Segment& segment, UnsettledStreams& unsettled);
   // Gives when what the task waited for on this stream ended.
   std::int64_t WaitFor(const DeviceStreams& device, const Stream& stream, std::uint32_t task);
   void ShortenBlockedLaunches();

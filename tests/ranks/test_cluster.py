@@ -2,6 +2,10 @@
 
 import gzip
 import os
+import resource
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from command import SAMPLE, refusal, report, run
@@ -91,12 +95,56 @@ def test_a_damaged_rank_is_refused_in_the_local_words(cluster, tmp_path):
     assert refusal("summary", "job", *on(cluster), cwd=tmp_path) == said
 
 
-def test_standard_input_is_refused_since_workers_cannot_read_it(cluster):
-    assert "pipe" in refusal("summary", "-", *on(cluster), input=SAMPLE.read_bytes())
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [""],
+        ["absent"],
+        ["slow/rank0.pt.trace.json/"],
+        ["slow", "--names-from", "absent"],
+        ["slow", "--names-from", ""],
+        ["slow", "--names-from", "even"],
+    ],
+    ids=" ".join,
+)
+def test_a_wrong_path_is_refused_in_the_local_words(cluster, jobs, arguments):
+    here = refusal("steps", *arguments, cwd=jobs)
+    assert refusal("steps", *arguments, *on(cluster), cwd=jobs) == here
 
 
-def test_a_scheduler_that_is_not_there_is_named():
-    address = f"127.0.0.1:{held_port()}"
+def test_workers_name_a_url_and_keep_no_download(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    job = write_job(tmp_path / "job", 80, 5)
+    url = job.as_uri()
+    with local_cluster(tmp_path) as own, Client(own) as client:
+        here = run("steps", url).stdout
+        client.run(resource.setrlimit, resource.RLIMIT_NOFILE, (48, 48))
+        assert run("steps", url, *on(own)).stdout == here
+        damaged = job / "rank0.pt.trace.json"
+        damaged.write_bytes(damaged.read_bytes()[:-300])
+        assert f"{url}/{damaged.name}: truncated" in refusal("steps", url, *on(own))
+        assert not list((tmp_path / "cache").glob(f"xplainer/held/**/{damaged.name}"))
+
+
+@pytest.mark.parametrize("given", [["-"], ["/dev/stdin"], [SAMPLE, "--names-from", "-"]], ids=str)
+def test_standard_input_is_refused_since_workers_cannot_read_it(cluster, given):
+    with SAMPLE.open("rb") as file:
+        assert "pipe" in refusal("summary", *given, *on(cluster), stdin=file)
+
+
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_scheduler_that_is_not_there_is_named(listens):
     patience = {**os.environ, "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"}
-    said = refusal("steps", SAMPLE, "--scheduler", address, env=patience)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1] if listens else held_port()}"
+        said = refusal("steps", SAMPLE, "--scheduler", address, env=patience)
     assert f"{address}: no Dask scheduler" in said
+
+
+def test_a_scheduler_that_goes_away_is_told_in_one_line(tmp_path):
+    with local_cluster(tmp_path, workers=0) as own, ThreadPoolExecutor() as pool:
+        said = pool.submit(refusal, "steps", SAMPLE, *on(own))
+        while not own.scheduler.tasks and not said.done():
+            time.sleep(0.01)
+        own.close()
+        assert "the scheduler went away" in said.result()

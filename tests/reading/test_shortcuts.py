@@ -6,6 +6,7 @@ import io
 import json
 import random
 import resource
+import subprocess
 
 import pytest
 from command import report, text
@@ -44,6 +45,33 @@ def test_a_compressed_traces_text_is_never_stored(tmp_path):
         "ops", packed, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
     )
     assert column(result["ops"], "total_ps") == {"aten::mm": 2500}
+
+
+def test_zstd_with_a_long_window_is_read(tmp_path):
+    content = Trace().run("aten::mm", 20, 30, 500).text().encode()
+    packed = subprocess.check_output(["zstd", "--long=30"], input=content)
+    assert column(report("ops", "-", input=packed)["ops"], "total_ps") == {"aten::mm": 500}
+
+
+def test_a_text_that_looks_like_events_holds_none(tmp_path):
+    trace = Trace().run("aten::mm", 20, 30, 500, args={"note": '{"ph": "X"},' * 100_000})
+    result = report("ops", trace.run("aten::add", 600, 610, 7).save(tmp_path))
+    assert column(result["ops"], "total_ps") == {"aten::mm": 500, "aten::add": 7}
+    assert not result.findings
+
+
+def test_thousands_of_waits_for_thousands_of_streams_fit_in_little_memory(tmp_path):
+    trace, streams = Trace(), 2000
+    for step in range(4):
+        trace.step(step, step * streams * 100, streams * 100)
+        for stream in range(streams):
+            start = (step * streams + stream) * 100
+            trace.kernel("gemm", start + 1, start + 10, 60, stream=stream)
+            trace.call("cudaDeviceSynchronize", start + 5, 70)
+    small = resource.RLIMIT_DATA, (300 << 20,) * 2
+    command = "whatif", trace.save(tmp_path), "--scale", "compute=0.5", "--threads", 1
+    (row,) = report(*command, preexec_fn=lambda: resource.setrlimit(*small))["prediction"]
+    assert row["predicted_ps"] == pytest.approx(streams * 70 * US, rel=0.001)
 
 
 @pytest.fixture(scope="module")

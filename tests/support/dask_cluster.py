@@ -6,9 +6,9 @@ import signal
 from distributed import LocalCluster, WorkerPlugin
 
 
-def local_cluster(folder):
+def local_cluster(folder, workers=2):
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    return LocalCluster(n_workers=2, threads_per_worker=1, local_directory=folder, **loopback)
+    return LocalCluster(n_workers=workers, threads_per_worker=1, local_directory=folder, **loopback)
 
 
 class DieMidway(WorkerPlugin):

@@ -300,9 +300,7 @@ void StreamReader::Add(Stream& stream, std::uint32_t site, const KernelEvent& ke
   gpu.unstamped += batch.unstamped.size();
   for (const std::int64_t id : batch.unstamped) calls_.NoteRecorded(id);
   reading_.clock_shift.Take(batch.clock);
-  if (stream.index.growing()) {
-    for (const KernelEvent& each : batch.kernels) stream.index.Expect(each.event.fingerprint);
-  }
+  stream.index.Expect(batch.kernels);
   for (const KernelEvent& each : batch.kernels) {
     const OpEvent& event = each.event;
     const std::uint32_t number =

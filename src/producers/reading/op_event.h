@@ -68,9 +68,12 @@ class SiteIndex {
     return entries_[last_].site;
   }
 
-  // Whether it is large and only just grew, so that each look-up is likely to wait for memory.
-  bool growing() const { return large() && last_ + 1 == entries_.size(); }
-  void Expect(std::uint64_t fingerprint) const { places_.Expect(fingerprint); }
+  // A large index that has only just grown is likely to wait for memory at each look-up.
+  template <class Events>
+  void Expect(const Events& events) const {
+    if (!large() || last_ + 1 != entries_.size()) return;
+    for (const auto& each : events) places_.Expect(each.event.fingerprint);
+  }
 
  private:
   bool large() const {
