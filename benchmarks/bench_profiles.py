@@ -35,7 +35,7 @@ COUNTERPARTS = {
     "events": ("aggregate_xplane_events", 2.5),
     "ops": ("get_hlo_stats", 4),
     "summary": ("get_overview", 4),
-    "steps": ("get_overview", 4),
+    "steps": ("get_overview", 6),
 }
 NAMES_YARDSTICK = "886a1cc"
 

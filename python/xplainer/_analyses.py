@@ -12,7 +12,7 @@ def keyword_of(option):
 
 def method_for(command):
     # These are about opening a profile.
-    options = [each for each in command.options if each.name not in ("run", "salvage", "scheduler")]
+    options = [each for each in command.options if each.name not in ("run", "salvage")]
     parameters = [
         Parameter(
             keyword_of(each.name),

@@ -11,8 +11,10 @@ from xplainer._results import Result
 _Path: TypeAlias = str | os.PathLike[str]
 
 class Analyses:
-    def summary(self, **filters: Unpack[Filters]) -> Result: ...
-    def steps(self, by: Grouping = "scope", **filters: Unpack[Filters]) -> Result: ...
+    def summary(self, *, scheduler: str | None = None, **filters: Unpack[Filters]) -> Result: ...
+    def steps(
+        self, by: Grouping = "scope", *, scheduler: str | None = None, **filters: Unpack[Filters]
+    ) -> Result: ...
     def ops(
         self,
         by: Grouping = "op",
@@ -28,6 +30,7 @@ class Analyses:
         scale: str | Sequence[str] = (),
         no_stragglers: bool = False,
         overlap: bool = False,
+        scheduler: str | None = None,
         **filters: Unpack[Filters],
     ) -> Result: ...
     def compiles(self, **filters: Unpack[Filters]) -> Result: ...
@@ -41,6 +44,7 @@ class Analyses:
         visible_devices: str | None = None,
         bandwidth: str | Sequence[str] = (),
         wrap: str | None = None,
+        scheduler: str | None = None,
         **filters: Unpack[Filters],
     ) -> Result: ...
     def memory(self, **filters: Unpack[Filters]) -> Result: ...

@@ -1,16 +1,24 @@
 """--scheduler for questions about one job. The core writes the orders and merges the answers."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from xplainer import _core
-from xplainer._dask import NoResult, check_version, connected, results_of
+from xplainer._dask import NoResult, check_version, results_of
 from xplainer._errors import Error, InputError, MissingInputError
-from xplainer._inputs import Inputs, check_local_url, check_shareable, is_url, path_of, shown
+from xplainer._inputs import (
+    Inputs,
+    check_local_url,
+    check_shareable,
+    is_url,
+    path_of,
+    run_among,
+    shown,
+)
 from xplainer._options import Options
 from xplainer._progress import progress
 
@@ -103,16 +111,15 @@ class HeldFile:
 class Carrier:
     """Takes the core's orders to the workers."""
 
-    def __init__(self, client: Any, inputs: Inputs, given: dict[str, str]) -> None:
+    def __init__(self, client: Any, urls: Mapping[Path, str], options: Options) -> None:
         self.client = client
-        self.inputs = inputs
-        self.given = given
+        self.urls = urls
+        self.given = {name.decode(): os.fsdecode(value) for name, value in options}
         self.held: dict[bytes, Any] = {}
 
     def name_of(self, path: bytes) -> str:
         name = os.fsdecode(path)
-        remote = self.inputs.mirror.files.get(Path(name)) if self.inputs.copies else None
-        return remote.url if remote else name
+        return self.urls.get(Path(name), name)
 
     def opening_of(self, path: bytes) -> Opening:
         lender = self.given.get("names-from")
@@ -172,5 +179,4 @@ def run_on_cluster(command: str, sources: Sequence[str], options: Options) -> _c
 
     files = [_core.Input(listed(source)) for source in sources]
     options = [(name, local(name, value)) for name, value in options]
-    with connected(given["scheduler"]) as client:
-        return _core.run(command, files, options, inputs.copies, [], Carrier(client, inputs, given))
+    return run_among([inputs], command, files, options)

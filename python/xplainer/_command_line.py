@@ -4,6 +4,7 @@ usage: run|fetch COMMAND NAME=VALUE... -- INPUT...
 """
 
 import atexit
+import logging
 import os
 import signal
 import socket
@@ -28,6 +29,8 @@ def claim_output(options: Options) -> "closing[_core.OutputClaim]":
 
 
 def answer(command: str, options: Options, inputs: Sequence[str], force: bool) -> _core.Report:
+    if b"scheduler" in dict(options):
+        logging.disable(logging.ERROR)  # Dask would log a traceback for each failure that we tell.
     if command == "fleet":
         from xplainer._fleet import run_fleet
 

@@ -1,11 +1,10 @@
 """Runs tasks on a Dask cluster, and gives their results in order."""
 
-import logging
-import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from enum import Enum
 from itertools import islice, takewhile
@@ -30,31 +29,29 @@ def check_version(version: str) -> None:
         raise Error(f"a worker has xplainer {_core.version}, not {version}; install the same one")
 
 
-@contextmanager
-def deadline(seconds: float) -> Iterator[None]:
-    def expire(*_: object) -> None:
-        raise OSError("what listens there does not speak Dask's protocol")
+def connect(scheduler: str) -> Any:
+    """Dask's own time limit does not hold for a server of another kind that stays silent."""
+    distributed = require("distributed", "--scheduler", "cluster")
+    dask = require("dask", "--scheduler", "cluster")
+    client: Future[Any] = Future()
 
-    before = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+    def attempt() -> None:
+        try:
+            client.set_result(distributed.Client(scheduler, set_as_default=False))
+        except Exception as error:
+            client.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    patience_s = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    if wait([client], patience_s + 1).not_done:
+        raise OSError("what listens there does not speak Dask's protocol")
+    return client.result()
 
 
 @contextmanager
 def connected(scheduler: str) -> Iterator[Any]:
-    distributed = require("distributed", "--scheduler", "cluster")
-    # It would log a traceback for each failure that is told below.
-    logging.disable(logging.ERROR)
-    dask = require("dask", "--scheduler", "cluster")
-    patience_s = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
     try:
-        # Dask's own limit does not hold for a server of another kind, which accepts and is silent.
-        with deadline(patience_s + 1):
-            client = distributed.Client(scheduler)
+        client = connect(scheduler)
     except (OSError, ValueError) as error:
         raise Error(
             f"{scheduler}: no Dask scheduler answers: {error}; check --scheduler"

@@ -61,9 +61,8 @@ def list_files(
         except InputError as error:
             fleet.add_unreadable(os.fsencode(str(error)))
     chosen, found = _core.find_profiles(readable, os.fsencode(run) if run else None, inputs.copies)
-    remote = inputs.mirror.files if inputs.copies else {}
-    paths = map(path_of, chosen)
-    return [remote[path].url if path in remote else str(path) for path in paths], found.findings
+    urls = inputs.urls
+    return [urls.get(path, str(path)) for path in map(path_of, chosen)], found.findings
 
 
 def run_fleet(sources: Sequence[str], options: Options) -> _core.Report:

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from xplainer import _core
 from xplainer._errors import MissingInputError, UsageError
-from xplainer._options import options_of
+from xplainer._options import Options, options_of
 from xplainer._scratch import scratch_folder_of
 
 if TYPE_CHECKING:
@@ -71,6 +71,11 @@ class Inputs:
     def copies(self) -> list[tuple[bytes, bytes]]:
         return self._mirror.copies if self._mirror else []
 
+    @property
+    def urls(self) -> dict[Path, str]:
+        """By each file's path here."""
+        return {path: file.url for path, file in self._mirror.files.items()} if self._mirror else {}
+
     def close(self) -> None:
         """Removes the downloads now."""
         if self._mirror:
@@ -100,7 +105,7 @@ class Inputs:
         return os.fsencode(sketch)
 
     def run(self, command: str, inputs: Sequence[_core.Input], **keywords: object) -> _core.Report:
-        return _core.run(command, inputs, options_of(keywords), self.copies, [])
+        return run_among([self], command, inputs, options_of(keywords))
 
     def _sketched(self, source: Source) -> _core.Input:
         if isinstance(source, bytes | bytearray | memoryview):
@@ -128,3 +133,23 @@ class Inputs:
         with path.open("wb") as spool:
             shutil.copyfileobj(stream, spool)
         return _core.Input(os.fsencode(path))
+
+
+def run_among(
+    owners: Sequence[Inputs],
+    command: str,
+    inputs: Sequence[_core.Input],
+    options: Options,
+    runs: Sequence[tuple[str, list[_core.Input]]] = (),
+) -> _core.Report:
+    """Runs a command on inputs of these owners, and on a cluster if the options name one."""
+    copies = [copy for owner in owners for copy in owner.copies]
+    scheduler = dict(options).get(b"scheduler")
+    if scheduler is None or "scheduler" not in _core.option_names(command):
+        return _core.run(command, inputs, options, copies, runs)
+    from xplainer._cluster import Carrier
+    from xplainer._dask import connected
+
+    urls = {path: url for owner in owners for path, url in owner.urls.items()}
+    with connected(os.fsdecode(scheduler)) as client:
+        return _core.run(command, inputs, options, copies, runs, Carrier(client, urls, options))

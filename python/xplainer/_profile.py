@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from xplainer import _core, _parquet, _sql
 from xplainer._analyses import Analyses
-from xplainer._errors import UsageError
-from xplainer._inputs import Inputs, Source, flatten, path_of
+from xplainer._errors import InputError, UsageError
+from xplainer._inputs import Inputs, Source, flatten, path_of, run_among
 from xplainer._options import Filters, Grouping, Regex, options_of
 from xplainer._results import Result, with_findings
 
@@ -37,6 +37,7 @@ class Profile(Analyses):
             raise UsageError("no profile was given")
         self._inputs = Inputs(storage_options)
         self._salvage = salvage
+        self._has_paths = all(map(has_path, sources))
         self._findings: list[tuple[str, int, str]] = []
         self._job, self._hosts, self._file_count = _core.open_job(
             [self._inputs.profiles(source, run) for source in sources],
@@ -89,11 +90,25 @@ class Profile(Analyses):
         return f"<xplainer.Profile of {path_of(self._job).name!r}{more}>"
 
     def _run(self, command: str, **keywords: object) -> _core.Report:
+        if keywords.get("scheduler"):
+            check_on_disk(self)
         report = self._inputs.run(command, [self._job], salvage=self._salvage, **keywords)
         return with_findings(report, self._findings)
 
     def _ask(self, command: str, **keywords: object) -> Result:
         return Result(self._run(command, **keywords), command, self)
+
+
+def has_path(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike) and source != "-"
+
+
+def check_on_disk(source: Profile | Source) -> None:
+    """A cluster's workers read the files anew."""
+    if not (source._has_paths if isinstance(source, Profile) else has_path(source)):
+        raise UsageError("workers cannot read bytes or a stream; give files or URLs")
+    if isinstance(source, Profile) and source.changed_on_disk:
+        raise InputError(f"{path_of(source._job)}: it changed while it was open; open it again")
 
 
 def open(
@@ -119,6 +134,7 @@ def diff(
     fail_above: float | str | None = None,
     fail_on: str | Sequence[str] = (),
     strict: bool = False,
+    scheduler: str | None = None,
     base_topology: str | os.PathLike[str] | None = None,
     candidate_topology: str | os.PathLike[str] | None = None,
     **filters: Unpack[Filters],
@@ -134,6 +150,9 @@ def diff(
         (side, run) for side, runs in sides.items() for run in flatten([runs])
     ]
     opened = [(side, run) for side, run in given if isinstance(run, Profile)]
+    if scheduler:
+        for _, run in given:
+            check_on_disk(run)
     runs = [
         (
             side,
@@ -147,13 +166,14 @@ def diff(
         "fail_above": fail_above,
         "fail_on": fail_on,
         "strict": strict,
+        "scheduler": scheduler,
         "salvage": any(profile._salvage for _, profile in opened),
         "base_topology": base_topology and path_of(inputs.whole(base_topology)),
         "candidate_topology": candidate_topology and path_of(inputs.whole(candidate_topology)),
         **filters,
     }
-    copies = [*inputs.copies, *(copy for _, profile in opened for copy in profile._inputs.copies)]
-    report = _core.run("diff", [], options_of(keywords), copies, runs)
+    owners = [inputs, *(profile._inputs for _, profile in opened)]
+    report = run_among(owners, "diff", [], options_of(keywords), runs)
     choices = [
         (code, severity, f"{side}: {message}")
         for side, profile in opened

@@ -116,6 +116,7 @@ struct Device {
   // When it got done with unrecorded work from before the capture. No step starts sooner.
   std::int64_t earlier_work_end_ps = -kFarthestPs;
   BigArray<Region> regions;
+  std::vector<std::uint32_t> sites;  // In order.
 
   // The rest is only filled for Detail::kTimeline. Each list is in order of start.
   BigArray<Interval> ops;

@@ -8,6 +8,7 @@
 
 #include "activity/optimizer_ops.h"
 #include "analysis/host_reading.h"
+#include "base/big_memory.h"
 #include "base/parallel.h"
 #include "base/strings.h"
 #include "producers/health.h"
@@ -240,7 +241,11 @@ void Capture::RunHosts(activity::Detail detail, Clipping clipping, const HostTas
   job_.CheckUnchanged();
   const TimeRange all_time = selection_.time;
   for (std::span<const profile::Job::Host> left = job_.hosts(); !left.empty();) {
-    for (Turn& each : ReadHosts(left.first(CountReadTogether(left)), detail, clipping, task)) {
+    const std::size_t count = CountReadTogether(left);
+    // Hosts that would each fit the budget alone should not spill for being read together.
+    constexpr std::size_t kBytesForEachHost = std::size_t{32} << 20;
+    const ExtraBudget room(count > 1 ? count * kBytesForEachHost : 0);
+    for (Turn& each : ReadHosts(left.first(count), detail, clipping, task)) {
       Turn turn = std::move(each);
       if (turn.failure) std::rethrow_exception(turn.failure);
       const profile::Job::Host& host = left.front();

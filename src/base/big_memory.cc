@@ -21,16 +21,17 @@
 namespace xplainer {
 namespace {
 
-constexpr std::size_t kBudgetBytesForEachThread = std::size_t{80} << 20;
+constexpr std::size_t kBudgetBytesForEachThread = std::size_t{48} << 20;
 
 std::atomic<std::size_t> bytes_in_memory = 0;
+std::atomic<std::size_t> extra_budget_bytes = 0;
 std::atomic<bool> any_spilled = false;
 
 // A profile that has passed it also has large tables on the heap, so they are left more room.
 bool FitsBudget(std::size_t more_bytes) {
   const std::size_t budget_bytes =
-      kBudgetBytesForEachThread * std::max<std::size_t>(ThreadCount(), 2);
-  return bytes_in_memory + more_bytes <= (any_spilled ? budget_bytes / 5 : budget_bytes);
+      kBudgetBytesForEachThread * std::max<std::size_t>(ThreadCount(), 2) + extra_budget_bytes;
+  return bytes_in_memory + more_bytes <= (any_spilled ? budget_bytes / 3 : budget_bytes);
 }
 
 void* WithHugePages(void* data, std::size_t bytes) {
@@ -141,6 +142,9 @@ void PreferHugePagesIfLarge(void* data, std::size_t bytes) {
   constexpr std::size_t kHugeFromBytes = std::size_t{1} << 22;
   if (bytes >= kHugeFromBytes) PreferHugePages(data, bytes);
 }
+
+ExtraBudget::ExtraBudget(std::size_t bytes) : bytes_(bytes) { extra_budget_bytes += bytes; }
+ExtraBudget::~ExtraBudget() { extra_budget_bytes -= bytes_; }
 
 void* AllocateBig(std::size_t bytes) {
   void* data = FitsBudget(bytes) ? nullptr : SpilledBlocks::All().Add(bytes);

@@ -30,6 +30,18 @@ void ReserveLarge(std::vector<T>& list, std::size_t count) {
 
 void TrimSpilledPages();
 
+// While it lasts, so many more bytes stay in memory.
+class ExtraBudget {
+ public:
+  explicit ExtraBudget(std::size_t bytes);
+  ExtraBudget(const ExtraBudget&) = delete;
+  ExtraBudget& operator=(const ExtraBudget&) = delete;
+  ~ExtraBudget();
+
+ private:
+  std::size_t bytes_;
+};
+
 // For a walk through one block that leaps, or does so little that it would outrun the thread which
 // trims spilled pages. One touch maps megabytes of them.
 class QuickWalk {

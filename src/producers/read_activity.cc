@@ -127,12 +127,20 @@ void PrepareForSweeps(std::span<const Kind> kind_of_site, Device& device) {
 
 // A trim's steps may begin or end with idle time, which is still the devices'.
 void RestoreWindows(const Reading& reading) {
+  const auto tells_idle_time = [](const auto& type) {
+    return type.name.starts_with(profile::kIdleBeforeStat) ||
+           type.name.starts_with(profile::kIdleAfterStat);
+  };
+  std::vector<const profile::Plane*> planes;
+  for (const profile::Plane& plane : reading.space.planes) {
+    if (std::ranges::any_of(plane.stat_types, tells_idle_time)) planes.push_back(&plane);
+  }
   for (Device& device : reading.activity.devices) {
     const auto idle_ps = [&](std::string_view stat) {
       const std::string name = std::string(stat) + device.name;
       std::int64_t ps = 0;
-      for (const profile::Plane& plane : reading.space.planes)
-        ps = std::max(ps, plane.Integer(plane.Find(name)).value_or(0));
+      for (const profile::Plane* plane : planes)
+        ps = std::max(ps, plane->Integer(plane->Find(name)).value_or(0));
       return Sum{ps};
     };
     if (!device.has_ops() || !reading.options.time.unbounded()) continue;

@@ -57,8 +57,9 @@ void BackdateQueued(const Activity& activity, Device& device) {
   // By stream, how many ops it has run without a launch; nothing once it has run one with a launch.
   std::vector<std::optional<std::size_t>> queued;
   std::size_t streams_left = 0;
-  for (const Site& site : activity.sites) {
-    if (!site.is_kernel || &activity.devices[site.device] != &device) continue;
+  for (const std::uint32_t number : device.sites) {
+    const Site& site = activity.sites[number];
+    if (!site.is_kernel) continue;
     queued.resize(std::max<std::size_t>(queued.size(), site.stream + 1));
     streams_left += std::exchange(queued[site.stream], 0) ? 0 : 1;
   }

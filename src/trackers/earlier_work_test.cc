@@ -13,6 +13,7 @@ class EarlierWork : public testing::Test {
  protected:
   EarlierWork() {
     activity_.devices.resize(1);
+    gpu().sites = {0, 1};
     activity_.sites = {{.is_kernel = true, .stream = 1}, {.is_kernel = true, .stream = 2}};
     activity_.events_range = Us(0, 1'000'000);
   }

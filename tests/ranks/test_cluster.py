@@ -13,6 +13,7 @@ from dask_cluster import DieMidway, local_cluster
 from distributed import Client
 from job_files import write_host, write_rank
 
+import xplainer
 from workloads.servers import held_port
 
 
@@ -79,6 +80,24 @@ def test_1024_ranks_give_the_local_answer_though_a_worker_dies(tmp_path):
     assert tombstone.exists()
     assert there == here
     assert len(report("devices", job)["devices"]) == 1024
+
+
+def test_python_takes_a_scheduler_too(cluster, jobs, tmp_path):
+    def tables(result):
+        return {name: result[name].to_pylist() for name in result.tables}, result.findings
+
+    there = {"scheduler": cluster.scheduler_address}
+    for source in (jobs / "slow", (jobs / "xla").as_uri(), jobs / "merged.xplane.pb"):
+        for ask in (xplainer.Profile.summary, xplainer.Profile.whatif):
+            assert tables(ask(xplainer.open(source), **there)) == tables(ask(xplainer.open(source)))
+    sides = xplainer.open(jobs / "even"), jobs / "slow"
+    assert tables(xplainer.diff(*sides, **there)) == tables(xplainer.diff(*sides))
+    with pytest.raises(xplainer.UsageError, match="bytes"):
+        xplainer.open(SAMPLE.read_bytes()).steps(**there)
+    opened = xplainer.open(write_host(tmp_path / "a.xplane.pb", "a"))
+    write_host(tmp_path / "b.xplane.pb", "b").rename(tmp_path / "a.xplane.pb")
+    with pytest.raises(xplainer.InputError, match="open it again"):
+        opened.summary(**there)
 
 
 def test_a_gate_has_the_local_exit_status(cluster, jobs):

@@ -77,8 +77,7 @@ void OfferCluster(Command& command) {
   };
   command.run = [run = std::move(command.run)](const Request& request) {
     if (request.Text("scheduler") && request.cluster() == nullptr)
-      throw UsageError(
-          "--scheduler is for the command line, since an open profile has read its files");
+      throw UsageError("--scheduler needs Dask, which only the command line and Python can reach");
     return run(request);
   };
 }

@@ -130,7 +130,8 @@ std::vector<bool> SettleExecutions(Activity& activity, std::span<const KernelCou
 }
 
 void JoinStreams(const Activity& activity, const std::vector<bool>& spans_streams, Device& device) {
-  if (std::ranges::count(spans_streams, true) == 0) return;
+  if (std::ranges::none_of(device.sites, [&](std::uint32_t site) { return spans_streams[site]; }))
+    return;
   HashMap<std::tuple<std::uint32_t, std::uint32_t>, std::int64_t> on_stream;
   HashMap<std::uint32_t, std::int64_t> begun;
   for (Interval& op : device.ops) {

@@ -48,7 +48,7 @@ std::uint32_t OpRecorder::AddSite(Site site, std::uint32_t device) {
   scan_.MarkEssential();
   site.device = device;
   activity_.sites.push_back(site);
-  return static_cast<std::uint32_t>(activity_.sites.size() - 1);
+  return activity_.devices[device].sites.emplace_back(activity_.sites.size() - 1);
 }
 
 void OpRecorder::AddAggregate(std::uint32_t site, const OpEvent& event) {

@@ -32,6 +32,7 @@ struct SiteInRun {
   bool starts_run = false;
 };
 
+// From the device's first site on.
 std::vector<SiteInRun> SitesInRuns(const Activity& activity, const Device& device) {
   struct Starter {
     std::uint32_t program;
@@ -40,13 +41,13 @@ std::vector<SiteInRun> SitesInRuns(const Activity& activity, const Device& devic
   };
   std::map<ProgramKey, Starter> starters;
   std::map<const hlo::Module*, std::vector<std::size_t>> schedules;
-  std::vector<SiteInRun> sites(activity.sites.size());
-  auto unseen = std::ranges::count_if(activity.sites, [&](const Site& site) {
-    return &activity.devices[site.device] == &device && site.events > 0;
-  });
+  const std::uint32_t first = device.sites.front();
+  std::vector<SiteInRun> sites(device.sites.back() + 1 - first);
+  auto unseen = std::ranges::count_if(
+      device.sites, [&](std::uint32_t site) { return activity.sites[site].events > 0; });
   for (const Interval& interval : device.ops) {
     if (unseen == 0) break;
-    SiteInRun& in_run = sites[interval.site];
+    SiteInRun& in_run = sites[interval.site - first];
     if (std::exchange(in_run.seen, true)) continue;
     --unseen;
     const Site& site = activity.sites[interval.site];
@@ -65,7 +66,8 @@ std::vector<SiteInRun> SitesInRuns(const Activity& activity, const Device& devic
   }
   std::vector<bool> starts(activity.ops.size());
   for (const auto& [program, starter] : starters) starts[starter.op] = true;
-  for (std::size_t i = 0; i < sites.size(); ++i) sites[i].starts_run = starts[activity.sites[i].op];
+  for (const std::uint32_t site : device.sites)
+    sites[site - first].starts_run = starts[activity.sites[site].op];
   return sites;
 }
 
@@ -77,11 +79,13 @@ void FindRuns(const Activity& activity, Device& device, const SameCall& same_cal
     const Interval* op = nullptr;
     const ProgramName* program = nullptr;
   };
+  if (device.ops.empty()) return;
+  const std::uint32_t first_site = device.sites.front();
   const std::vector<SiteInRun> sites = SitesInRuns(activity, device);
   std::vector<Latest> latest;
   std::uint32_t running = SiteInRun::kNoProgram;
   for (const Interval& interval : device.ops) {
-    const SiteInRun site = sites[interval.site];
+    const SiteInRun site = sites[interval.site - first_site];
     if (site.program == SiteInRun::kNoProgram) continue;
     if (site.program >= latest.size()) latest.resize(site.program + 1);
     Latest& before = latest[site.program];
