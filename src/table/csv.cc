@@ -5,6 +5,7 @@
 #include <iterator>
 #include <string>
 
+#include "base/ci_marks.h"
 #include "base/strings.h"
 #include "base/unicode.h"
 
@@ -25,21 +26,26 @@ void AppendQuoted(std::string_view text, std::string& out) {
   out.resize(static_cast<std::size_t>(at - out.data()));
 }
 
-// Most text is printable ASCII that is no formula and no mark of a CI system, which one look shows.
+// Most text is printable ASCII that does not start as a formula or a command to CI does, which one
+// look shows.
 bool AppendHarmless(std::string_view text, std::string& out) {
   // Without a branch, so that it takes many bytes at once.
   std::uint8_t doubtful = 0;
+  std::uint8_t hashes = 0;
   std::uint8_t separators = 0;
   for (const char c : text) {
-    doubtful |= static_cast<std::uint8_t>((c < ' ') | (c > '~') | (c == '#'));
+    doubtful |= static_cast<std::uint8_t>((c < ' ') | (c > '~'));
+    hashes |= static_cast<std::uint8_t>(c == '#');
     separators |= static_cast<std::uint8_t>((c == ',') | (c == ';') | (c == '"'));
   }
   if (doubtful != 0 || text.substr(0, 1).find_first_of(" :=+-@") == 0) return false;
+  const std::size_t start = out.size();
   if (separators == 0) {
     out += text;
   } else {
     AppendQuoted(text, out);
   }
+  if (hashes != 0) DisarmCiMarks(out, kHashInText, start);
   return true;
 }
 
