@@ -91,6 +91,8 @@ CHECKPOINTED = """
         down(x).sum().backward()
         optimizer.step()
         optimizer.zero_grad()
+    # A device's thread frees the last backward late, and aborts if Python is shutting down by then.
+    time.sleep(0.5)
 """
 # PyTorch itself runs backward on a thread of its own for a tensor of any accelerator.
 PRETEND_DEVICE = """
