@@ -82,7 +82,11 @@ class BigArray {
 template <class T, class Less>
 void SortRuns(T* first, T* last, Less less) {
   // Only the half in which order was lost needs to be looked at from its start.
-  T* const unsorted = std::is_sorted_until(first, last, less);
+  QuickWalk walk(first);
+  T* const unsorted = std::is_sorted_until(first, last, [&](const T& a, const T& b) {
+    walk.Reach(&a);
+    return less(a, b);
+  });
   if (unsorted == last) return;
   T* middle = first + (last - first) / 2;
   if (unsorted < middle) SortRuns(first, middle, less);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 #include <utility>
 
 #include "base/parallel.h"
@@ -16,15 +17,21 @@ using activity::Interval;
 // When the host first launched work of each step, or kMaxPs if that is unknown.
 std::vector<std::int64_t> FirstLaunchesPs(const steps::HostSteps& steps) {
   // Copies and the last ops of the step before may come first, but not many.
-  constexpr std::ptrdiff_t kOpsLookedAt = 16;
+  constexpr std::size_t kOpsLookedAt = 16;
+  constexpr std::size_t kStepsOfATask = 2048;
   std::vector<std::int64_t> firsts_ps(steps.steps.size(), kMaxPs);
-  ParallelForEach(firsts_ps.size(), [&](std::size_t k) {
+  ParallelFor((firsts_ps.size() + kStepsOfATask - 1) / kStepsOfATask, [&](std::size_t task) {
+    const std::size_t from = task * kStepsOfATask;
     for (const steps::DeviceSteps& device : steps.devices) {
-      const Interval* next = device.device->ops.begin() + device.first_ops[k + 1];
-      const Interval* first = device.device->ops.begin() + device.first_ops[k];
-      for (const Interval& op : std::span(first, first + std::min(kOpsLookedAt, next - first))) {
-        if (op.has_launch() && op.kind() != activity::Kind::kCopy)
-          firsts_ps[k] = std::min(firsts_ps[k], op.launch_ps());
+      const Interval* ops = device.device->ops.begin();
+      QuickWalk walk(ops + device.first_ops[from]);
+      for (std::size_t k = from; k < std::min(from + kStepsOfATask, firsts_ps.size()); ++k) {
+        const std::span all(ops + device.first_ops[k], ops + device.first_ops[k + 1]);
+        walk.Reach(all.data());
+        for (const Interval& op : all.first(std::min(kOpsLookedAt, all.size()))) {
+          if (op.has_launch() && op.kind() != activity::Kind::kCopy)
+            firsts_ps[k] = std::min(firsts_ps[k], op.launch_ps());
+        }
       }
     }
   });

@@ -316,7 +316,9 @@ Counts CountOps(DeviceSteps& device) {
   counts.reserve(device.bounds_ps.size());
   device.first_ops.reserve(device.bounds_ps.size());
   std::size_t place = 0;
+  QuickWalk walk(ops.begin());
   for (const std::int64_t bound_ps : device.bounds_ps) {
+    walk.Reach(ops.begin() + place);
     std::int64_t count = 0;
     for (; place < ops.size() && ops[place].start_ps < bound_ps; ++place)
       count += ops[place].kind() != Kind::kCopy ? 1 : 0;
