@@ -121,6 +121,7 @@ class SpilledBlocks {
   void TrimWhileAny() {
     using std::chrono::milliseconds;
     constexpr int kRoundsUntilIdle = 4000;
+    PreferPromptWakeUps();
     for (int quiet_rounds = 0;; quiet_rounds = std::min(quiet_rounds + 1, kRoundsUntilIdle)) {
       std::this_thread::sleep_for(milliseconds(quiet_rounds < kRoundsUntilIdle ? 1 : 100));
       if (Trim()) quiet_rounds = 0;

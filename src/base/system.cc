@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -24,6 +25,21 @@ std::size_t ResidentFileBytes() {
   // The third figure.
   std::ifstream("/proc/self/statm") >> pages >> pages >> pages;
   return pages * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+}
+
+void PreferPromptWakeUps() {
+  // The kernel's sched_attr, whose header clashes with the C library's.
+  struct {
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t runtime_ns, deadline_ns, period_ns;
+  } settings{};
+  if (syscall(SYS_sched_getattr, 0, &settings, sizeof(settings), 0) != 0) return;
+  // Since Linux 6.12, a thread with a shorter slice goes first.
+  settings.runtime_ns = 100'000;
+  syscall(SYS_sched_setattr, 0, &settings, 0);
 }
 
 void* GrowMapping(void* data, std::size_t bytes, std::size_t new_bytes) {

@@ -18,6 +18,10 @@ void ReturnFreedMemory();
 // The part of this process's resident memory that is mapped from files; 0 if unknown.
 std::size_t ResidentFileBytes();
 
+// For a thread that does little each time it wakes, but must not queue behind busy ones. It gets no
+// larger share of the processor.
+void PreferPromptWakeUps();
+
 // Lengthens a mapping without copying it. Gives MAP_FAILED if it cannot.
 void* GrowMapping(void* data, std::size_t bytes, std::size_t new_bytes);
 void PreferHugePages(void* data, std::size_t bytes);
