@@ -82,9 +82,9 @@ class BigArray {
 template <class T, class Less>
 void SortRuns(T* first, T* last, Less less) {
   // Only the half in which order was lost needs to be looked at from its start.
-  QuickWalk walk(first);
+  QuickWalk walk(static_cast<const void*>(first));
   T* const unsorted = std::is_sorted_until(first, last, [&](const T& a, const T& b) {
-    walk.Reach(&a);
+    walk.Reach(static_cast<const void*>(&a));
     return less(a, b);
   });
   if (unsorted == last) return;
