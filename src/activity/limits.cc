@@ -101,10 +101,9 @@ std::vector<Limit> LimitsOf(const Activity& activity, std::optional<double> peak
   const auto device = std::ranges::find_if(
       activity.devices, [](const Device& each) { return each.has_ops() && !each.auxiliary; });
   if (device == activity.devices.end()) return limits;
-  ParallelFor((limits.size() + kOpsInBlock - 1) / kOpsInBlock, [&](std::size_t block) {
+  ParallelForBlocks(limits.size(), kOpsInBlock, [&](std::size_t from, std::size_t to) {
     PeaksByType peaks(*device);
-    for (std::size_t i = block * kOpsInBlock;
-         i < std::min(limits.size(), (block + 1) * kOpsInBlock); ++i)
+    for (std::size_t i = from; i < to; ++i)
       limits[i] = LimitOf(activity.ops[i], *device, peak_flops, peaks);
   });
   return limits;

@@ -81,7 +81,6 @@ class BigArray {
 // A stable sort for a sequence of sorted runs that overlap little, where it takes linear time.
 template <class T, class Less>
 void SortRuns(T* first, T* last, Less less) {
-  // Only the half in which order was lost needs to be looked at from its start.
   QuickWalk walk(static_cast<const void*>(first));
   T* const unsorted = std::is_sorted_until(first, last, [&](const T& a, const T& b) {
     walk.Reach(static_cast<const void*>(&a));
@@ -89,6 +88,7 @@ void SortRuns(T* first, T* last, Less less) {
   });
   if (unsorted == last) return;
   T* middle = first + (last - first) / 2;
+  // Only the half in which order was lost needs to be looked at from its start.
   if (unsorted < middle) SortRuns(first, middle, less);
   SortRuns(middle, last, less);
   if (!less(*middle, middle[-1])) return;

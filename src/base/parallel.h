@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <functional>
@@ -25,12 +26,19 @@ std::size_t ThreadIndex();
 // that a failure reads the same on any number of threads.
 void ParallelFor(std::size_t count, const std::function<void(std::size_t)>& body);
 
+// ParallelFor over blocks of up to `size` items: calls body(from, to) for each.
+template <class Body>
+void ParallelForBlocks(std::size_t count, std::size_t size, Body body) {
+  ParallelFor((count + size - 1) / size,
+              [&](std::size_t block) { body(block * size, std::min(count, (block + 1) * size)); });
+}
+
 // ParallelFor for many items that each take little time.
 template <class Body>
 void ParallelForEach(std::size_t count, Body body) {
   constexpr std::size_t kGrain = 2048;
-  ParallelFor((count + kGrain - 1) / kGrain, [&](std::size_t block) {
-    for (std::size_t i = block * kGrain; i < count && i < (block + 1) * kGrain; ++i) body(i);
+  ParallelForBlocks(count, kGrain, [&](std::size_t from, std::size_t to) {
+    for (std::size_t i = from; i < to; ++i) body(i);
   });
 }
 

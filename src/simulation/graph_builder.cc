@@ -20,12 +20,11 @@ std::vector<std::int64_t> FirstLaunchesPs(const steps::HostSteps& steps) {
   constexpr std::size_t kOpsLookedAt = 16;
   constexpr std::size_t kStepsOfATask = 2048;
   std::vector<std::int64_t> firsts_ps(steps.steps.size(), kMaxPs);
-  ParallelFor((firsts_ps.size() + kStepsOfATask - 1) / kStepsOfATask, [&](std::size_t task) {
-    const std::size_t from = task * kStepsOfATask;
+  ParallelForBlocks(firsts_ps.size(), kStepsOfATask, [&](std::size_t from, std::size_t to) {
     for (const steps::DeviceSteps& device : steps.devices) {
       const Interval* ops = device.device->ops.begin();
       QuickWalk walk(ops + device.first_ops[from]);
-      for (std::size_t k = from; k < std::min(from + kStepsOfATask, firsts_ps.size()); ++k) {
+      for (std::size_t k = from; k < to; ++k) {
         const std::span all(ops + device.first_ops[k], ops + device.first_ops[k + 1]);
         walk.Reach(all.data());
         for (const Interval& op : all.first(std::min(kOpsLookedAt, all.size()))) {

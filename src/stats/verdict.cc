@@ -77,8 +77,8 @@ Judgement JudgeOne(const Trial& trial, const std::optional<Difference>& differen
 std::vector<std::optional<Difference>> Differences(std::span<const Trial> trials) {
   constexpr std::size_t kBatch = 256;
   std::vector<std::optional<Difference>> differences(trials.size());
-  ParallelFor((trials.size() + kBatch - 1) / kBatch, [&](std::size_t batch) {
-    for (std::size_t i = batch * kBatch; i < std::min(trials.size(), (batch + 1) * kBatch); ++i) {
+  ParallelForBlocks(trials.size(), kBatch, [&](std::size_t from, std::size_t to) {
+    for (std::size_t i = from; i < to; ++i) {
       differences[i] = Welch(trials[i].base, trials[i].candidate);
     }
   });
