@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
+from xplainer._agent.block import Block
 from xplainer._agent.waits import wait_for_jax, wait_for_tensorflow
 from xplainer._donation import with_fresh_arguments
 from xplainer._errors import UsageError, require
@@ -60,7 +61,10 @@ def profiling_torch(folder: Path, python: bool) -> Iterator[None]:
         yield
         wait_for_torch(torch)
     folder.mkdir()
-    session.export_chrome_trace(str(folder / "host.pt.trace.json"))
+    from xplainer._agent.torch_profiler import as_frames
+
+    session.export_chrome_trace(str(path := folder / "host.pt.trace.json"))
+    path.write_bytes(as_frames(path.read_bytes()))
 
 
 PROFILERS = {"jax": profiling_jax, "tensorflow": profiling_tensorflow, "torch": profiling_torch}
@@ -82,8 +86,10 @@ def frameworks_in_use() -> list[str]:
     return [name for name in awake if name != "torch" or "jax" not in awake]
 
 
-def captured_in(folder: Path) -> list[bytes]:
+def captured_in(folder: Path, block: Block | None) -> list[bytes]:
     files = [*folder.rglob("*.xplane.pb"), *folder.glob("*.pt.trace.json")]
+    for file in files if block else ():
+        block.add_to(str(file))  # type: ignore[union-attr]
     return [file.read_bytes() for file in files]
 
 
@@ -115,11 +121,15 @@ def trace(*, framework: Framework | None = None, python: bool = False) -> Iterat
     frameworks = [framework] if framework else frameworks_in_use()
     traced = Trace()
     with scratch_folder() as logs:
+        block = None if python else Block(frameworks, str(logs))
         with ExitStack() as running:
             for name in frameworks:
                 running.enter_context(PROFILERS[name](Path(logs, name), python))
+            if block:
+                running.callback(block.end)
+                block.begin()
             yield traced
-        profiles = {name: open(captured_in(Path(logs, name))) for name in frameworks}
+        profiles = {name: open(captured_in(Path(logs, name), block)) for name in frameworks}
     at_work = [name for name, each in profiles.items() if len(profiles) > 1 and has_ops(each)]
     kept = (at_work or frameworks)[0]
     traced._profile, traced.framework = profiles[kept], kept

@@ -15,6 +15,7 @@
 #include "activity/input_pipeline.h"
 #include "activity/op.h"
 #include "activity/programs.h"
+#include "activity/stated_run.h"
 #include "activity/tools.h"
 #include "base/findings.h"
 #include "base/string_pool.h"
@@ -103,6 +104,7 @@ struct Activity {
   std::int64_t device_shift_ps = 0;
   // The period of the steps just before the capture, where the profile states it, or 0.
   std::int64_t untraced_step_ps = 0;
+  StatedRun run;
   // When the profiler ran, or all time if it does not say.
   TimeRange capture_range;
   // From the first event of any kind to the last.

@@ -27,6 +27,10 @@ std::string_view CauseName(Cause cause);
 // Work of the host's that goes by one name in every framework.
 inline constexpr std::string_view kGarbageCollection = "gc.collect";
 inline constexpr std::string_view kHostCallback = "host callback";
+// `xplainer run` gives these names to code of libraries that has a remedy of its own.
+inline constexpr std::string_view kNnxJit = "nnx.jit";
+inline constexpr std::string_view kIdleEventLoop = "event loop idle";
+inline constexpr std::string_view kWaitingForRequests = "waiting for requests";
 
 // What a host was doing.
 struct HostState {
@@ -42,6 +46,10 @@ struct HostState {
   bool launches = false;
   // Its function or annotation has launches or operators inside, at any depth.
   bool encloses_work = false;
+  // Its annotation is a library's, so the user's code inside it goes by its own name.
+  bool gives_way = false;
+  // It last ran in a library's evaluation.
+  bool in_evaluation = false;
   // A state that has the annotation around `annotation`, or 0.
   std::uint32_t outer = 0;
   // How often its annotation began, and over what time. One that is brief leaves no stretch.

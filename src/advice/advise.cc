@@ -7,6 +7,7 @@
 #include "advice/rule.h"
 #include "advice/rules/straggler.h"
 #include "advice/rules/whole_job.h"
+#include "advice/settings.h"
 #include "kernels/short_name.h"
 
 namespace xplainer::advice {
@@ -60,8 +61,8 @@ std::optional<Advice> AdviceOn(const Topic& topic, const Job& job, const JobTopi
                                   found->sign.empty() ? "" : " (" + found->sign + ")",
                                   topics.Of(topic.ps, job.has_steps),
                                   start_up ? ", which may include its start-up" : "");
-    advice.action = rule.RemedyFor(job.known | topic.facts | found->facts |
-                                   (start_up ? kMayBeStartUp : kAlways));
+    const Facts facts = topic.facts | found->facts | (start_up ? kMayBeStartUp : kAlways);
+    advice.action = found->action.empty() ? job.RemedyOf(rule, facts) : found->action;
     return advice;
   }
   return std::nullopt;
@@ -138,8 +139,11 @@ std::vector<Advice> Advise(const JobTopics& topics, const Job& job,
   AddPipelineBubble(job, topics, all);
   AddWarmUpCapture(job, topics, all);
   AddMissingKvCache(job, topics, all);
-  for (Advice& advice : all)
+  AddBetweenSteps(job, all);
+  for (Advice& advice : all) {
     advice.evidence = kernels::ShortName(advice.evidence) + WhyMore(advice);
+    advice.action = WithPresentValues(std::move(advice.action), job.run.settings);
+  }
   // The cache changes all the work that other advice is about.
   std::ranges::sort(all, {}, [](const Advice& each) {
     return std::tuple(each.code != Code::kMissingKvCache,

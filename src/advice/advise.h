@@ -21,10 +21,12 @@ struct Advice {
   // What the step would gain, by the simulation.
   std::optional<double> predicted_ps;
   std::string evidence;
-  std::string_view action;
+  std::string action;
   bool is_idle_time = false;
   Facts facts = kAlways;  // Its topic's.
   double left = 0;        // The share of its time that the remedy leaves.
+  // For what lies between the steps, its share of the whole loop.
+  std::optional<double> share;
 };
 
 // The largest gain comes first.

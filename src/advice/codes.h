@@ -7,6 +7,9 @@
   RULE(kMissingKvCache)         \
   RULE(kWarmUpCapture)          \
   RULE(kPipelineBubble)         \
+  RULE(kFrequentEvaluation)     \
+  RULE(kFrequentCheckpoints)    \
+  RULE(kSlowerElsewhere)        \
   RULE(kInputBound)             \
   RULE(kHostCallback)           \
   RULE(kHostBound)              \

@@ -38,6 +38,21 @@ Facts FactsOfFramework(activity::Framework framework) {
   return framework == activity::Framework::kTensorFlow ? kTensorFlow : kAlways;
 }
 
+Facts FactsOfRun(const activity::StatedRun& run) {
+  const auto is_not = [&](std::string_view setting, std::string_view value) {
+    return !run.Setting(setting).empty() && run.Setting(setting) != value;
+  };
+  Facts facts = run.present ? kUnderRun : kAlways;
+  if (run.threads > 1) facts |= kThreaded;
+  if (is_not("autocast", "off")) facts |= kAutocast;
+  if (run.Setting("eval_strategy") == "steps" || is_not("val_check_interval", "1.0"))
+    facts |= kEvaluatesBySteps;
+  if (run.Setting("save_strategy") == "steps" || is_not("every_n_train_steps", "0"))
+    facts |= kSavesBySteps;
+  if (is_not("activation_checkpointing", "False")) facts |= kActivationCheckpointing;
+  return facts;
+}
+
 // Whether most kernels share their launch with others.
 bool ReplaysGraphs(const activity::Device& device) {
   const auto sample = SampleOf(device.ops);
@@ -245,6 +260,16 @@ std::string DescribeFacts(Facts facts) {
       {kToHost, "for copies to the host"},
       {kOnDevice, "for copies within the device"},
       {kUnpinned, "for copies from memory that is not pinned"},
+      {kLogs, "for a library's logging"},
+      {kInNnxJit, "for nnx.jit"},
+      {kInIdleEventLoop, "for an idle event loop"},
+      {kInEvaluation, "for code in an evaluation"},
+      {kUnderRun, "under `xplainer run`"},
+      {kThreaded, "for requests on several threads"},
+      {kAutocast, "if autocast is on"},
+      {kEvaluatesBySteps, "if it evaluates every so many steps"},
+      {kSavesBySteps, "if it saves every so many steps"},
+      {kActivationCheckpointing, "in its later versions"},
   });
   std::string text;
   for (const auto& [fact, phrase] : kPhrases) {
@@ -270,6 +295,7 @@ void JobFacts::Add(const JobFacts& other) {
   for (const auto& [name, ps] : other.longest_call_ps) NoteLongestCall(name, ps, *this);
   compile = std::max(compile, other.compile);
   memory = std::ranges::max(memory, other.memory, {}, &Memory::share);
+  run.Add(other.run);
 }
 
 Facts FactsOfKind(const JobKind& kind) {
@@ -311,13 +337,14 @@ JobFacts FindFacts(const HostView& host, JobKind kind, const steps::HostSteps& s
                    std::span<const std::size_t> counted) {
   const activity::Activity& activity = host.activity;
   JobFacts facts{
-      .known = FactsOfFramework(activity.framework),
+      .known = FactsOfFramework(activity.framework) | FactsOfRun(activity.run),
       .kind = std::move(kind),
       .uncached = steps.uncached,
       .reductions_per_update = ReductionsPerUpdate(activity, host.parallelism, steps.steps.size()),
       .counted_steps = static_cast<double>(counted.size()),
       .exposed_sends_ps = ExposedSendsPs(host, steps, counted),
-      .compile = LongestCompile(activity)};
+      .compile = LongestCompile(activity),
+      .run = activity.run};
   facts.kind.splits = host.parallelism.splits;
   if (activity.tracers.saw_graph_captured) facts.known |= kCapturesGraph;
   if (activity.tracers.stacks) facts.known |= kStacks;

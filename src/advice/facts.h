@@ -97,6 +97,17 @@ enum Fact : Facts {
   kToHost = Bit(69),
   kOnDevice = Bit(70),
   kUnpinned = Bit(71),
+  kLogs = Bit(72),
+  kInNnxJit = Bit(73),
+  kInIdleEventLoop = Bit(74),
+  kInEvaluation = Bit(75),
+  // These are about the job again, as `xplainer run` states it.
+  kUnderRun = Bit(76),
+  kThreaded = Bit(77),
+  kAutocast = Bit(78),
+  kEvaluatesBySteps = Bit(79),
+  kSavesBySteps = Bit(80),
+  kActivationCheckpointing = Bit(81),
 };
 
 // "In PyTorch, on a CUDA GPU", or empty.
@@ -142,6 +153,8 @@ struct JobFacts {
 
     double share() const { return capacity_bytes > 0 ? peak_bytes / capacity_bytes : 0; }
   } memory;
+
+  activity::StatedRun run;
 
   bool Has(Facts facts) const { return (known & facts) == facts; }
   double PerStep(double count) const { return device_steps > 0 ? count / device_steps : 0; }

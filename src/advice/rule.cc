@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "advice/settings.h"
 #include "kernels/signature.h"
 
 namespace xplainer::advice {
@@ -26,12 +27,12 @@ bool Job::LaunchesAreSlow(const Topic& dispatch) const {
   return dispatch.ps > (IsShort() ? kLongestUsualLaunchPs : kLongestLaunchPs) * PerStep(kernels);
 }
 
-std::string_view Rule::RemedyFor(Facts facts) const {
+std::string Job::RemedyOf(const Rule& rule, Facts besides) const {
   std::string_view text;
-  for (const Remedy& remedy : remedies) {
-    if ((facts & remedy.needs) == remedy.needs) text = remedy.text;
+  for (const auto& [needs, remedy] : rule.remedies) {
+    if (((known | besides) & needs) == needs && !IsInPlace(remedy, run.settings)) text = remedy;
   }
-  return text;
+  return std::string(text);
 }
 
 std::span<const Code> Codes() {

@@ -69,12 +69,16 @@ struct Evidence {
   Facts facts = kAlways;
   // The share of the time that the remedy leaves, where only the whole job tells it.
   std::optional<double> left;
+  // In place of the rule's remedies, where the job's settings say just what to change.
+  std::string action;
 };
 
 struct Remedy {
   Facts needs;
   std::string_view text;
 };
+
+struct Rule;
 
 // What a rule may ask about the job.
 struct Job : JobFacts {
@@ -92,6 +96,8 @@ struct Job : JobFacts {
   bool IsShort() const { return counted_steps <= 2; }
   // Whether the wait for launches is more than so few of them can explain.
   bool LaunchesAreSlow(const Topic& dispatch) const;
+  // The rule's last one whose needs all hold, and that the job's settings do not have already.
+  std::string RemedyOf(const Rule& rule, Facts besides = kAlways) const;
 };
 
 struct Rule {
@@ -107,10 +113,8 @@ struct Rule {
   std::string_view what;
   // Any other sees each topic that is large enough, and returns early where it would be wrong.
   std::optional<Evidence> (*check)(const Topic&, const Job&) = nullptr;
-  // From the general to the particular. The last one whose needs all hold is given, and else none.
+  // From the general to the particular. If none fits, none is given.
   std::initializer_list<Remedy> remedies;
-
-  std::string_view RemedyFor(Facts facts) const;
 };
 
 #define XPLAINER_DECLARE(name) extern const Rule name;

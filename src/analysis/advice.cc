@@ -6,6 +6,7 @@
 #include "advice/advise.h"
 #include "advice/rule.h"
 #include "analysis/outline.h"
+#include "analysis/stated_run.h"
 #include "analysis/steps.h"
 #include "base/parallel.h"
 #include "merge/counted_steps.h"
@@ -26,8 +27,8 @@ Table TableOf(const std::vector<advice::Advice>& all, double period_ps) {
   Table table("advice", {Text("code"), Text("name"), Ps("saving_ps"), Fraction("share"),
                          Text("evidence"), Text("action"), Ps("predicted_saving_ps")});
   for (const advice::Advice& each : all) {
-    table.AddRow({RuleOf(each.code).code, each.name, RoundedPs(each.ps), each.ps / period_ps,
-                  each.evidence, TextOrNull(each.action),
+    table.AddRow({RuleOf(each.code).code, each.name, RoundedPs(each.ps),
+                  each.share.value_or(each.ps / period_ps), each.evidence, TextOrNull(each.action),
                   RoundedPs(each.predicted_ps.value_or(NAN))});
   }
   return table;
@@ -207,9 +208,11 @@ void Advisor::Add(HostAdvice host) {
 
 Table Advisor::EfficiencyTable(const JobSteps& job, const advice::TracingCost& cost) const {
   using namespace column;
-  Table table("efficiency", {Fraction("mfu"), Real("flops_per_second", Unit::kFlopsPerSecond),
-                             Text("mfu_basis"), Real("items_per_second"), Ps("untraced_step_ps"),
-                             Ps("profiler_idle_ps"), Text("untraced_basis")});
+  Table table("efficiency",
+              {Fraction("mfu"), Real("flops_per_second", Unit::kFlopsPerSecond), Text("mfu_basis"),
+               Real("items_per_second"), Ps("untraced_step_ps"), Ps("profiler_idle_ps"),
+               Text("untraced_basis"), Real("samples_per_second"), Real("tokens_per_second"),
+               Text("samples_basis")});
   const std::vector<double> periods_ps = job.CountedPeriodsPs();
   const double period_ps = periods_ps.empty() ? 0 : stats::Mean(periods_ps);
   Headroom::Utilisation utilisation = headroom_.UtilisationOf(period_ps, facts_.kind, given_);
@@ -218,9 +221,17 @@ Table Advisor::EfficiencyTable(const JobSteps& job, const advice::TracingCost& c
   if (given_.model_flops && !capture_.selection().devices.choices.empty() &&
       facts_.kind.world_size == 0)
     utilisation = {.basis = "the given FLOPs are those of all devices, so leave out --device"};
+  // A generation loop's steps have rates of their own kinds.
+  const activity::Intake intake =
+      GeneratingKindsOf(job).empty() ? facts_.run.intake : activity::Intake();
+  const double step_ps = period_ps - (std::isnan(cost.ps) ? 0 : cost.ps);
+  const auto rate = [&](double count) {
+    return count > 0 && step_ps > 0 ? count / step_ps * 1e12 : NAN;
+  };
   table.AddRow({utilisation.mfu, utilisation.flops_per_second, utilisation.basis,
                 period_ps > 0 ? given_.items.value_or(NAN) / period_ps * 1e12 : NAN,
-                RoundedPs(period_ps - cost.ps), RoundedPs(cost.idle_ps), TextOrNull(cost.basis)});
+                RoundedPs(period_ps - cost.ps), RoundedPs(cost.idle_ps), TextOrNull(cost.basis),
+                rate(intake.samples), rate(intake.tokens), TextOrNull(intake.basis)});
   return table;
 }
 
@@ -271,9 +282,14 @@ Advisor::Result Advisor::Finish() {
   const bool lacks_data = has_steps ? capture_.LacksStepData() : capture_.LacksDeviceData();
   std::vector<advice::Advice> all;
   if (!lacks_data) all = Advise(topics_, advised, job->straggler, predictor);
-  return {std::move(job),          TableOf(all, topics_.period_ps()),
-          FactsTable(facts_.kind), std::move(outline),
-          *std::move(headroom),    std::move(efficiency)};
+  return {std::move(job),
+          TableOf(all, topics_.period_ps()),
+          FactsTable(facts_.kind),
+          std::move(outline),
+          *std::move(headroom),
+          std::move(efficiency),
+          WholeRunTable(facts_.run.whole),
+          SettingsTable(facts_.run.settings)};
 }
 
 }  // namespace xplainer::analysis

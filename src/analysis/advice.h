@@ -52,6 +52,8 @@ class Advisor {
     Table outline;
     Table headroom;
     Table efficiency;
+    Table whole_run;
+    Table settings;
   };
   Result Finish();
 

@@ -34,7 +34,7 @@ Report Summarise(Capture& capture, const GivenWork& given, std::optional<std::si
   });
   if (!capture.selection().time.unbounded())
     capture.Ask(OpTotalsQuestion{rows_shown}, [&](OpTotals host) { totals.Add(std::move(host)); });
-  auto [job, advice, facts, outline, headroom, efficiency] = advisor.Finish();
+  auto [job, advice, facts, outline, headroom, efficiency, whole_run, settings] = advisor.Finish();
 
   Table summary("summary", {Integer("hosts"), Integer("devices"), Integer("events"), Ps("span_ps"),
                             Integer("steps"), Text("chip")});
@@ -56,7 +56,8 @@ Report Summarise(Capture& capture, const GivenWork& given, std::optional<std::si
   return capture.Finish(std::move(summary), devices.Finish(), *std::move(step_time),
                         *std::move(budget), std::move(advice), std::move(by_scope),
                         std::move(by_op), *std::move(kinds), std::move(facts), std::move(outline),
-                        std::move(headroom), std::move(efficiency));
+                        std::move(headroom), std::move(efficiency), std::move(whole_run),
+                        std::move(settings));
 }
 
 }  // namespace

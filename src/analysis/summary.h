@@ -50,7 +50,7 @@ struct SummaryQuestion {
 };
 
 // Tables `summary`, `devices`, `step_time`, `budget`, `advice`, `scopes`, `ops`, `step_kinds`,
-// `job`, `outline`, `headroom` and `efficiency`.
+// `job`, `outline`, `headroom`, `efficiency`, `whole_run` and `settings`.
 // With `rows_shown`, it is only for the first screen: `ops` is cut, and `budget` and `scopes` are
 // empty.
 Report Summary(Capture& capture, const GivenWork& given = {},

@@ -428,6 +428,9 @@ constexpr auto kFindingTypes = [] {
       {kShortCapture, "short_capture", "run",
        "Fewer than five steps were captured. If the script ended, let it run longer, or lower "
        "`--skip`. If the capture met its bound, raise `--max-memory-gb`."},
+      {kUncapturedCompiles, "uncaptured_compiles", "run",
+       "The script also compiled outside the captured steps. The table `whole_run` of `summary` "
+       "has that time."},
       {kAsynchronousSteps, "asynchronous_steps", "steps",
        "The host launches a step before the devices have finished the last, so each step starts "
        "with the first op that it launched. What it prefetches on another stream does not start it "

@@ -201,6 +201,7 @@ enum class FindingCode : std::uint8_t {
   kProfilerOverhead,
   kProfilesItself,
   kShortCapture,
+  kUncapturedCompiles,
   // docs/steps.md
   kAsynchronousSteps,
   kEarlierWork,

@@ -1,6 +1,7 @@
 #include "cli/run_command.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -15,10 +16,13 @@
 #include "base/strings.h"
 #include "base/unicode.h"
 #include "base/urls.h"
+#include "cli/interrupt.h"
 #include "commands/gate_options.h"
 #include "commands/present.h"
 #include "commands/registry.h"
 #include "diff/totals_gate.h"
+#include "run/on_demand.h"
+#include "run/run_folder.h"
 #include "run/script.h"
 #include "xplainer/error.h"
 
@@ -26,6 +30,7 @@ namespace xplainer {
 namespace {
 
 constexpr std::string_view kRunCommand = "run";
+constexpr std::string_view kCaptureCommand = "capture";
 constexpr const char* kDefaultLogFolder = "xplainer-logs";
 constexpr std::int64_t kRepeatsOfVersus = 3;
 // The options of `diff` that `run --versus` takes too.
@@ -103,14 +108,30 @@ std::filesystem::path FolderOfRuns(const Request& request, bool several) {
   return *given;
 }
 
-RunPlan PlanOf(const Request& request, const Options& given) {
-  RunPlan plan{.commands = CommandsToRun(request),
-               .window = {PositiveCount(request, "skip"), PositiveCount(request, "steps"),
-                          request.DurationPs("duration").value_or(0), MemoryBytes(request),
-                          request.Flag("stop")}};
-  if (request.Text("duration") && plan.window.duration_ps <= 0) {
-    throw UsageError("--duration takes a time above 0");
+// 0 if it was not given.
+std::int64_t PositivePs(const Request& request, const Options& given, const std::string& option) {
+  if (!given.contains(option)) return 0;
+  const std::int64_t ps = request.DurationPs(option).value_or(0);
+  if (ps <= 0) throw UsageError(fmt::format("--{} takes a time above 0", option));
+  return ps;
+}
+
+void RefuseBeside(std::string_view option, std::initializer_list<const char*> others,
+                  const Options& given) {
+  for (const char* other : others) {
+    if (given.contains(other))
+      throw UsageError(fmt::format("--{} cannot be given with --{}", other, option));
   }
+}
+
+RunPlan PlanOf(const Request& request, const Options& given) {
+  RunPlan plan{
+      .commands = CommandsToRun(request),
+      .window = {PositiveCount(request, "skip"), PositiveCount(request, "steps"),
+                 PositivePs(request, given, "duration"), MemoryBytes(request), request.Flag("stop"),
+                 request.Flag("on-demand"), PositivePs(request, given, "after")}};
+  if (plan.window.on_demand)
+    RefuseBeside("on-demand", {"skip", "after", "stop", "versus", "repeats"}, given);
   const bool versus = plan.commands.size() > 1;
   plan.repeats = PositiveCount(request, "repeats");
   if (plan.repeats == 0) plan.repeats = versus ? kRepeatsOfVersus : 1;
@@ -139,21 +160,44 @@ Outcome ShowAnswer(std::string_view name, std::vector<Input> inputs, const Optio
   return outcome;
 }
 
+void ShowCaptured(const run::Captured& captured, const Presentation& presentation) {
+  Findings findings;
+  findings.Add(captured.findings);
+  // A summary would take whatever repeats inside the step for the steps.
+  ShowAnswer(captured.has_steps ? "summary" : "ops", {{captured.folder}}, {}, findings,
+             presentation);
+}
+
+int CaptureOnDemand(const Request& request, const Options& given,
+                    const Presentation& presentation) {
+  if (!request.inputs().empty()) throw UsageError("give either --pid or HOST:PORT, not both");
+  RefuseBeside("pid", {"python"}, given);
+  run::Demand demand{.pid = PositiveCount(request, "pid"),
+                     .window = {.steps = PositiveCount(request, "steps"),
+                                .duration_ps = PositivePs(request, given, "duration")},
+                     .timeout_ps = *request.DurationPs("timeout")};
+  PositivePs(request, given, "timeout");
+  if (request.Text("output")) demand.log_folder = FolderOfRuns(request, false);
+  const run::Captured captured = AskForCapture(demand, StopOnInterrupt(false));
+  if (!captured.why_nothing.empty())
+    throw InputError("nothing was captured: " + captured.why_nothing);
+  Tell(fmt::format("the profile is in {}", captured.folder.string()));
+  ShowCaptured(captured, presentation);
+  return 0;
+}
+
 int RunAlone(const RunPlan& plan, const Presentation& presentation) {
+  if (plan.window.on_demand)
+    Tell(fmt::format("to capture it: xplainer capture --pid {}", getpid()));
   const run::ScriptRun done = run::RunScript(plan.commands.front(), plan.window, plan.folder);
   // The status is the script's, whatever becomes of the summary or of its reader.
   std::signal(SIGPIPE, SIG_IGN);
   if (done.ending.status != 0) Tell("the script " + done.ending.InWords());
-  if (done.why_nothing) {
-    Tell("nothing was captured: " + *done.why_nothing);
-    return run::EndAlike(done.ending);
-  }
+  if (!done.why_nothing.empty()) Tell("nothing was captured: " + done.why_nothing);
+  if (!done.why_nothing.empty() || plan.window.on_demand) return run::EndAlike(done.ending);
   Tell(fmt::format("the profile is in {}", plan.folder.string()));
-  Findings findings;
-  findings.Add(done.findings);
   try {
-    // A summary would take whatever repeats inside the step for the steps.
-    ShowAnswer(done.has_steps ? "summary" : "ops", {{done.folder}}, {}, findings, presentation);
+    ShowCaptured(done, presentation);
   } catch (const std::exception& error) {
     Tell(error.what());
   }
@@ -182,8 +226,8 @@ int RunInTurns(const RunPlan& plan, const Presentation& presentation) {
         return done.ending.status != 0 ? run::EndAlike(done.ending)
                                        : static_cast<int>(Outcome::kCannotTell);
       }
-      if (done.why_nothing) {
-        throw InputError(fmt::format("nothing was captured of {}: {}", name, *done.why_nothing));
+      if (!done.why_nothing.empty()) {
+        throw InputError(fmt::format("nothing was captured of {}: {}", name, done.why_nothing));
       }
       if (!done.has_steps) {
         throw InputError(fmt::format(
@@ -217,6 +261,8 @@ void AddRunCommand(std::vector<Command>& commands) {
            .letter = 'o'},
           {"skip", OptionType::kInteger,
            "Steps before the capture (default: 32, or 2 in a shorter script)"},
+          {"after", OptionType::kDuration, "Capture once this time has passed since the launch"},
+          {"on-demand", OptionType::kFlag, "Capture only when `xplainer capture --pid` asks"},
           {"steps", OptionType::kInteger, "Steps to capture (default: 10)"},
           {"duration", OptionType::kDuration, "Capture whole steps for this long"},
           {"max-memory-gb", OptionType::kReal,
@@ -237,10 +283,13 @@ void AddRunCommand(std::vector<Command>& commands) {
 
 std::optional<int> AnswerRun(const Invocation& invocation) {
   const Command& command = *invocation.command;
-  if (command.name != kRunCommand) return std::nullopt;
+  const bool asks = command.name == kCaptureCommand && invocation.options.contains("pid");
+  if (command.name != kRunCommand && !asks) return std::nullopt;
   Options options = invocation.options;
   const Presentation presentation = TakePresentation(command, options);
-  const RunPlan plan = PlanOf(Request(command, invocation.inputs, options), options);
+  const Request request(command, invocation.inputs, options);
+  if (asks) return CaptureOnDemand(request, options, presentation);
+  const RunPlan plan = PlanOf(request, options);
   return plan.several() ? RunInTurns(plan, presentation) : RunAlone(plan, presentation);
 }
 

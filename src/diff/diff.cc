@@ -97,7 +97,9 @@ bool CheckComparable(const BySide<std::vector<RunRecord>>& runs, const Question&
   std::set<std::string> markers;
   for (const std::size_t side : {kBase, kCandidate}) {
     for (const RunRecord& run : runs[side]) {
-      if (question.calls || question.chosen_marker || run.timings.empty()) continue;
+      // A sample that a loader has counted is the same thing, whatever the steps are.
+      const bool by_samples = question.per_sample && run.intake.sample_shape.empty();
+      if (question.calls || question.chosen_marker || by_samples || run.timings.empty()) continue;
       // Names like "train 7" carry their step's number.
       const std::string& name = run.timings.front().name;
       markers.emplace(Trim(WithoutEndDigits(name)));
@@ -175,7 +177,7 @@ class Differ {
     }
     evidence.rows = stats::Judge(trials);
     evidence.name_of = [&](std::size_t row) {
-      return question_.calls ? judged[row]->Label() : "the step";
+      return question_.calls ? judged[row]->Label() : std::string(Subject());
     };
     if (comparable) {
       evidence.overall = Overall(trials);
@@ -211,6 +213,10 @@ class Differ {
   }
 
  private:
+  std::string_view Subject() const {
+    return question_.per_sample ? "the time for a sample" : "the step";
+  }
+
   void ReportUnpaired() {
     if (!question_.calls) return;
     BySide<std::vector<std::string>> alone;
@@ -321,12 +327,12 @@ class Differ {
     };
     if (untraced_ps == traced_ps) return;
     const bool agree = beyond(untraced_ps) == beyond(traced_ps);
-    findings_.Warn(kCode,
-                   fmt::format("without the profiler, the step goes from about {} to {} ({}){}",
-                               FormatSeconds(untraced_ps[kBase] / 1e12),
-                               FormatSeconds(untraced_ps[kCandidate] / 1e12),
-                               FormatChange(change(untraced_ps)),
-                               agree ? "" : "; `xplainer bench run` times both sides untraced"));
+    findings_.Warn(
+        kCode, fmt::format("without the profiler, {} goes from about {} to {} ({}){}", Subject(),
+                           FormatSeconds(untraced_ps[kBase] / 1e12),
+                           FormatSeconds(untraced_ps[kCandidate] / 1e12),
+                           FormatChange(change(untraced_ps)),
+                           agree ? "" : "; `xplainer bench run` times both sides untraced"));
     if (agree) return;
     evidence.missing.emplace_back(NameOf(kCode));
     judgement.verdict = stats::Verdict::kCannotTell;
@@ -363,14 +369,17 @@ class Differ {
   Table VerdictTable(const std::vector<stats::Judgement>& judgements,
                      const stats::Decision& decision) const {
     using namespace column;
-    Table table(
-        "verdict",
-        {Text("verdict"), Ps("base_ps"), Ps("candidate_ps"),
-         Real("change", xplainer::Unit::kChange), Real("low", xplainer::Unit::kChange),
-         Real("high", xplainer::Unit::kChange), Real("p_value"), Text("name"), Text("variant"),
-         Integer("runs_needed"), Detail(Integer("base_runs")), Detail(Integer("candidate_runs")),
-         Detail(Integer("base_samples")), Detail(Integer("candidate_samples")),
-         Detail(Fraction("threshold")), Detail(Text("gate")), Detail(Text("gate_reason"))});
+    Table table("verdict",
+                {Text("verdict"), Ps("base_ps"), Ps("candidate_ps"),
+                 Real("change", xplainer::Unit::kChange), Real("low", xplainer::Unit::kChange),
+                 Real("high", xplainer::Unit::kChange), Real("p_value"), Text("name"),
+                 Text("variant"), Integer("runs_needed"), Detail(Integer("base_runs")),
+                 Detail(Integer("candidate_runs")), Detail(Integer("base_samples")),
+                 Detail(Integer("candidate_samples")), Detail(Fraction("threshold")),
+                 Detail(Text("gate")), Detail(Text("gate_reason")), Detail(Text("per"))});
+    const std::string_view per = question_.calls        ? "call"
+                                 : question_.per_sample ? "sample"
+                                                        : "step";
     auto next = judgements.begin();
     const auto add = [&](const Pairing& pairing) {
       const stats::Judgement row = pairing.whole() ? *next++ : stats::Judgement();
@@ -387,7 +396,7 @@ class Differ {
                     row.runs_needed, pairing.sides[kBase].size(), pairing.sides[kCandidate].size(),
                     samples[kBase], samples[kCandidate], question_.policy.ThresholdOf(pairing.name),
                     question_.policy.gate ? Cell(stats::GateName(decision.outcome)) : Cell(),
-                    TextOrNull(decision.reason)});
+                    TextOrNull(decision.reason), per});
     };
     std::ranges::for_each(pairings_, add);
     if (pairings_.empty()) add({});
@@ -405,7 +414,7 @@ class Differ {
                     sides[kBase].size(), sides[kCandidate].size(), samples[kBase],
                     samples[kCandidate], question_.policy.ThresholdOf(kind),
                     question_.policy.gate ? Cell(stats::GateName(decision.outcome)) : Cell(),
-                    TextOrNull(decision.reason)});
+                    TextOrNull(decision.reason), per});
     }
     return table;
   }

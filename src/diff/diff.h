@@ -17,6 +17,7 @@ struct Question {
   stats::Policy policy;
   bool chosen_marker = false;  // The user said what a step is, whatever it is called.
   Allowances allowances;
+  bool per_sample = false;  // The records' times are for one sample.
 };
 
 // Tables `verdict`, `causes`, `differences` and `totals`, and the gate's outcome. Each side has a

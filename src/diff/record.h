@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "activity/op.h"
+#include "activity/stated_run.h"
 #include "analysis/capture.h"
 #include "analysis/grouping.h"
 #include "base/string_pool.h"
@@ -107,7 +108,8 @@ struct RunRecord {
   std::size_t devices = 0;  // At work.
   // How and on what it was captured, such as "devices" and "4".
   std::map<std::string, std::set<std::string>> settings;
-  Findings findings;  // With an error if data is missing.
+  activity::Intake intake;  // The first host's.
+  Findings findings;        // With an error if data is missing.
 };
 
 RunRecord RecordSteps(analysis::Capture& capture, analysis::Grouping by);

@@ -42,6 +42,8 @@ void NoteSettings(const activity::Activity& activity, RunRecord& record) {
   }
   for (auto& [name, values] : activity.recording->ReadSettings(record.findings))
     record.settings[name].merge(values);
+  for (const auto& [name, value] : activity.run.settings) record.settings[name].insert(value);
+  record.intake = activity.run.intake;
   if (std::ranges::any_of(activity.programs.all(),
                           [](const auto& program) { return !program.hlo_proto.empty(); })) {
     record.settings["embedded_hlo"].insert("yes");

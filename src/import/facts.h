@@ -128,6 +128,9 @@ inline constexpr std::string_view kMachine = "host_name";
 inline constexpr std::string_view kUntracedStepNs = "untraced_step_ns";
 // It also names the modules that call the steps, with spaces between them.
 inline constexpr std::string_view kCallers = "callers";
+// Its other figures have the first before their names, and the job's own settings the second.
+inline constexpr std::string_view kRunFigure = "run:";
+inline constexpr std::string_view kJobSetting = "job:";
 // Versions and profiler options have this before their names.
 inline constexpr std::string_view kSetting = "setting:";
 inline constexpr std::string_view kBoard = "device_name";

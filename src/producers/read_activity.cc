@@ -13,6 +13,7 @@
 #include "producers/reading/reading.h"
 #include "producers/reading/threads.h"
 #include "producers/stacks.h"
+#include "producers/stated_run.h"
 #include "profile/own_stats.h"
 #include "trackers/earlier_work.h"
 #include "trackers/lost_launches.h"
@@ -228,6 +229,7 @@ std::unique_ptr<Activity> EmptyActivity(const std::shared_ptr<const profile::Spa
   auto activity = std::make_unique<Activity>();
   activity->recording = std::make_unique<SpaceRecording>(space, stop);
   activity->host_name = space->host;
+  activity->run = ReadStatedRun(*space);
   if (space->hostnames.size() == 1) activity->machine = space->hostnames.front();
   for (const profile::Plane& plane : space->planes) {
     if (const auto identity = imports::IdentityOf(plane); identity && IsThreadPlane(plane)) {

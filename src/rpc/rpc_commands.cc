@@ -68,7 +68,12 @@ Report RunCommand(const Request& request) {
                         settings, request.stop());
 }
 
+// With --pid, the command line answers it as a part of `run`.
 Report CaptureCommand(const Request& request) {
+  if (request.inputs().empty())
+    throw UsageError("capture needs the HOST:PORT of a profiler server, or --pid");
+  if (request.Text("steps")) throw UsageError("--steps needs --pid; a server takes a --duration");
+  if (!request.Text("output")) throw UsageError("--output is required: The log folder");
   CaptureSettings settings{
       .log_folder = *request.Text("output"),
       .duration = std::chrono::round<std::chrono::milliseconds>(*TimeOption(request, "duration")),
@@ -166,14 +171,18 @@ Command DescribeCapture() {
   using enum OptionType;
   return {
       .name = "capture",
-      .summary = "Profile running JAX and TensorFlow jobs",
+      .summary = "Profile a running job, by its profiler servers or under `run --on-demand`",
       .example = "host0:9012 host1:9012 --duration 2s -o logs",
       .arguments = {.name = "HOST:PORT",
                     .help = "The profiler server of each process",
+                    .least = 0,
                     .first_input = Arguments::kAny},
-      .options = {{.name = "output", .help = "The log folder", .letter = 'o', .required = true},
+      .options = {{.name = "output", .help = "The log folder", .letter = 'o'},
+                  {"pid", kInteger, "Ask the job of this process, which `run --on-demand` started"},
+                  {"steps", kInteger, "With --pid, the steps to capture (default: 10)"},
                   {"duration", kDuration, "How long to record; Ctrl-C ends it early", "2s"},
-                  {"timeout", kDuration, "How much longer a host may take to answer", "60s"},
+                  {"timeout", kDuration,
+                   "How much longer a host may take to answer, or a job to take a step", "60s"},
                   {"python", kFlag, "Trace Python calls too, which slows the job"}},
       .run = CaptureCommand,
       .finishes_on_stop = true,

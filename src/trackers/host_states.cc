@@ -63,6 +63,12 @@ bool IsOperator(Role role) {
   return role == Role::kOp || role == Role::kIncidentalOp || role == Role::kRegion;
 }
 
+// Other tracers take a library's frames for the user's too, so this is only asked under `run`.
+bool IsLibrarys(Role role, std::string_view annotation) {
+  return role == Role::kOptimizerStep || annotation == kEvaluation || annotation == kCheckpoint ||
+         annotation == kLogging;
+}
+
 // One of an eager program's many calls, which are only worth telling apart if they block.
 bool IsSmallCall(Role role) {
   return IsOperator(role) || (role >= Role::kRuntime && role <= Role::kAllocatorCall);
@@ -255,8 +261,13 @@ bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType
   open.encloses_work = false;
   const bool in_input = CauseOf(open.state) == Cause::kInput;
   const std::string_view caller = timeline_.states[open.place].function;
+  while (role == Role::kUserFrame && timeline_.states[open.place].gives_way)
+    open.place = timeline_.states[open.place].outer;
   open.state = open.place = StateOf(in_input ? open.state : open.place, role, type.name, type);
+  open.in_evaluation = open.in_evaluation || (activity_.run.present && type.name == kEvaluation);
+  timeline_.states[open.place].in_evaluation = open.in_evaluation;
   if (role == Role::kAnnotation || role == Role::kOptimizerStep) {
+    timeline_.states[open.place].gives_way = activity_.run.present && IsLibrarys(role, type.name);
     ++timeline_.states[open.place].entries;
     timeline_.states[open.place].entered.Include(span.range);
   } else if (role != Role::kProgramStep && LastWord(caller) != LastWord(type.name)) {

@@ -9,4 +9,9 @@ imports only itself, the standard library and the framework that the process has
 FILE_NAME = "<frozen importlib._bootstrap "
 #: That of a hook's wrapper, which the compiler must be able to trace through.
 WRAPPER_FILE = "<importlib._bootstrap xplainer_agent>"
-OWN_FILES = (FILE_NAME + "xplainer_agent.", WRAPPER_FILE)
+#: That of a wrapper around what may call the user's code, which a tracer follows into it.
+OPEN_WRAPPER_FILE = WRAPPER_FILE + " open>"
+#: In a process that has imported xplainer itself, the files keep their paths.
+OWN_FILES = (FILE_NAME + "xplainer_agent.", WRAPPER_FILE) + (
+    () if __name__ == "xplainer_agent" else (__file__.rpartition("_agent")[0],)
+)

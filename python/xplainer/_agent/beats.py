@@ -6,10 +6,12 @@ import enum
 import statistics
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
 
 from .owner import on_main_thread
+from .pace import Pace
 
 #: So many steps tell a loop's pace, and it is taken from at most so many.
 FEWEST_TIMED_STEPS, MOST_TIMED_STEPS = 5, 32
@@ -22,6 +24,19 @@ class Kind(enum.IntEnum):
     GRADIENT = enum.auto()
     OPTIMIZER = enum.auto()
     ANNOTATION = enum.auto()  # The script is about to mark a step itself.
+
+
+class Mode(enum.Enum):
+    """How a model was called, where its framework can tell."""
+
+    UNKNOWN = enum.auto()
+    WITH_GRADIENTS = enum.auto()
+    WITHOUT_GRADIENTS = enum.auto()
+    EVALUATING = enum.auto()  # Without them, and in its mode for evaluation.
+
+
+class Presence:
+    """It goes with its thread."""
 
 
 class Beat:
@@ -45,6 +60,11 @@ class Beat:
         self.untraced_periods_s: deque[float] = deque(maxlen=MOST_TIMED_STEPS)
         self.seen = threading.local()  # Ids of threads that have ended are given out again.
         self.threads = 0
+        self.live_threads: weakref.WeakSet[object] = weakref.WeakSet()
+        # The rest is kept by WholeRun.
+        self.pace: Pace | None = None
+        self.lead_steps = 0  # Those of the weightiest beat, at this one's last call.
+        self.evaluates = self.is_in_evaluation = False
 
     def untraced_step_s(self, backlog_s: float) -> float | None:
         """`backlog_s` is how far the devices were behind the host after the last of them."""
@@ -58,7 +78,8 @@ class Beat:
 
     def note_thread(self) -> None:
         if not vars(self.seen):
-            self.seen.here = True
+            self.seen.here = Presence()
+            self.live_threads.add(self.seen.here)
             self.threads += 1
 
 

@@ -13,11 +13,14 @@ LONGEST_S = 600
 STALL_S, STALL_STEPS = 10, 10
 #: `--duration` gets the default memory for each stretch of this length, as `--steps` for STEPS.
 DURATION_S = 10
+#: Requests that run side by side get STEPS for each thread, up to so many threads.
+MOST_THREADS = 10
 
 
 class Bounds:
-    def __init__(self, order: Order) -> None:
-        self.steps = order.steps or (None if order.duration_s else STEPS)
+    def __init__(self, order: Order, threads: int) -> None:
+        usual_steps = STEPS * max(1, min(threads, MOST_THREADS))
+        self.steps = order.steps or (None if order.duration_s else usual_steps)
         self.duration_s = order.duration_s
         asked = [order.steps / STEPS, order.duration_s / DURATION_S]
         scale = max(1, min(filter(None, asked), default=1))

@@ -9,8 +9,9 @@ from types import FrameType
 
 from .beats import Beat, Kind
 from .bounds import MOST_OVERSHOOT, Bounds
-from .frames import FrameTracer
+from .observer import Observations
 from .owner import Owner
+from .pace import Window
 from .profiler import Profiler
 
 
@@ -26,7 +27,9 @@ class Capture:
         self.first_step = beat.steps
         #: Those with a period, which runs to the next one's start.
         self.steps = 0
-        self.frames = FrameTracer(profiler.annotate, profiler.package_folder)
+        self.observed = Observations(profiler.annotate, [profiler.package_folder])
+        self.frames = self.observed.frames
+        self.window = beat.pace.open_window() if beat.pace else Window([])
         self.end_marker: Callable[[], object] | None = None
         self.running = False
         self.stopped = False
@@ -54,14 +57,14 @@ class Capture:
         self.step_began_s = time.monotonic()
         if self.beat.kind is not Kind.ANNOTATION:
             self.end_marker = self.profiler.mark_step(self.beat.name, self.beat.steps)
-        if self.beat.threads == 1:
-            self.frames.begin_step()
-        else:
-            self.frames.stop()
+        self.frames.follow_this_thread().begin_step()
+        if self.beat.threads > 1:
+            self.frames.follow_new_threads()
 
     def end_step(self) -> bool:
         """Gives whether that was the last one that was asked for."""
         self.frames.end_step()
+        self.observed.samples.end_step()
         self.close_marker()
         self.has_ended_a_step = True
         self.steps = self.beat.steps - self.first_step - 1
@@ -114,6 +117,10 @@ class Capture:
                     self.stopped = True
 
         self.frames.stop()
+        self.window.is_open = False
+        if self.running and self.profiler.events_end_on_any_thread:
+            self.frames.end_other_threads_events()
+            self.observed.end_events()
         try:
             self.owner.run(stop)
         finally:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any
 
-from . import WRAPPER_FILE
+from . import OPEN_WRAPPER_FILE, WRAPPER_FILE
 from .stack import is_the_scripts
 
 #: Takes the call's result, or FAILED. What it gives, unless None, replaces that result.
@@ -31,8 +31,8 @@ this_thread = ThreadState()
 
 
 @functools.cache
-def as_wrapper(code: CodeType) -> CodeType:
-    return code.replace(co_filename=WRAPPER_FILE)
+def as_wrapper(code: CodeType, is_open: bool) -> CodeType:
+    return code.replace(co_filename=OPEN_WRAPPER_FILE if is_open else WRAPPER_FILE)
 
 
 class Hook:
@@ -70,7 +70,8 @@ class Hooks:
         finally:
             this_thread.at_work = False
 
-    def wrap(self, function: Any, enter: Enter) -> Any:
+    def wrap(self, function: Any, enter: Enter, is_open: bool = False) -> Any:
+        """A frame tracer follows the call only if it `is_open`."""
         hook, is_being_compiled = Hook(self, enter), self.is_being_compiled
         names = [name for name in functools.WRAPPER_ASSIGNMENTS if getattr(function, name, None)]
 
@@ -94,7 +95,7 @@ class Hooks:
             return result if replacement is None else replacement
 
         wrapper: Any = hooked
-        wrapper.__code__ = as_wrapper(wrapper.__code__)
+        wrapper.__code__ = as_wrapper(wrapper.__code__, is_open)
         return wrapper
 
     def replace(self, owner: Any, name: str, ours: object) -> None:
@@ -102,8 +103,8 @@ class Hooks:
         getattr(owner, name)  # A version that lacks it is not one that we know.
         self.changes.append((owner, name, vars(owner).get(name, INHERITED), ours))
 
-    def around(self, owner: Any, name: str, enter: Enter) -> None:
-        ours = self.wrap(getattr(owner, name), enter)
+    def around(self, owner: Any, name: str, enter: Enter, is_open: bool = False) -> None:
+        ours = self.wrap(getattr(owner, name), enter, is_open)
         if isinstance(owner, ModuleType):
             ours.__module__ = owner.__name__  # Pickle looks for it there.
         self.replace(owner, name, ours)

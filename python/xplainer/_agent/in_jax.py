@@ -14,12 +14,13 @@ from typing import Any
 from . import OWN_FILES
 from .beats import Kind
 from .hooks import FAILED, Hooks, Leave
+from .jax_batches import Arguments
+from .observer import Observer
 from .owner import finishes
 from .process import without_native_messages
 from .profiler import Profiler, Unsupported
 from .recorder import Recorder
 from .waits import empty_program, queue_behind_jax
-from .xspace import state_untraced_step
 
 jax: Any = sys.modules["jax"]
 internals: Any = sys.modules["jax._src"]
@@ -28,6 +29,7 @@ internals: Any = sys.modules["jax._src"]
 class JaxProfiler(Profiler):
     package_folder: str = os.path.dirname(jax.__file__)
     ending = ".xplane.pb"
+    runs_ahead = True
 
     def __init__(self, scratch: str) -> None:
         super().__init__(scratch)
@@ -56,7 +58,8 @@ class JaxProfiler(Profiler):
     def may_start(cls, _frame: object) -> bool:
         return bool(internals.core.trace_state_clean())
 
-    def annotate(self, name: str, **stats: int) -> Callable[[], object]:
+    @staticmethod
+    def annotate(name: str, **stats: int) -> Callable[[], object]:
         event = jax.profiler.TraceAnnotation(name, **stats)
         return lambda: event.__exit__(None, None, None)
 
@@ -72,11 +75,13 @@ class JaxProfiler(Profiler):
 
     def write(self, path: str) -> None:
         Path(path).write_bytes(self.profile)
-        state_untraced_step(path, self.untraced_step_ns)
 
     def release(self) -> None:
         self.session, self.profile = None, b""
         empty_program.cache_clear()  # Its argument is among the script's live arrays.
+
+
+PROFILER = JaxProfiler
 
 
 class SharedPostHook:
@@ -135,12 +140,12 @@ class SlowCall:
         return operator.getitem, ([self.call], 0)
 
 
-def watch_launches(hooks: Hooks, launched: Callable[[str, object], None]) -> None:
+def watch_launches(hooks: Hooks, launched: Callable[..., None]) -> None:
     """The functions stay JAX's own objects, so nothing that the script does with them changes."""
 
-    def after_launch(function: Any, _arguments: object, _keywords: object, output: object) -> None:
+    def after_launch(function: Any, arguments: object, _keywords: object, output: object) -> None:
         if not is_jax_itself(function):
-            launched(name_of(function), output)
+            launched(name_of(function), output, function, arguments)
 
     def on_jit(arguments: list[Any], _keywords: object) -> Leave | None:
         name, function, slow_call = arguments[:3]
@@ -171,11 +176,11 @@ def watch_launches(hooks: Hooks, launched: Callable[[str, object], None]) -> Non
         internals.lib.jax_jit.global_state().post_hook = post_hook
 
 
-def mark_waits(hooks: Hooks, recorder: Recorder) -> None:
+def mark_waits(hooks: Hooks, observer: Observer) -> None:
     """XLA records no event for them, so they would pass for the user's own code."""
 
     def on_wait(_arguments: object, _keywords: object) -> Leave | None:
-        if recorder.sessions.capture is None:
+        if observer.capture is None:
             return None
         event = jax.profiler.TraceAnnotation("$jax block_until_ready")
         return lambda _result: event.__exit__(None, None, None) and None
@@ -187,10 +192,32 @@ def mark_waits(hooks: Hooks, recorder: Recorder) -> None:
     hooks.around(internals.array.ArrayImpl, "block_until_ready", on_wait)
 
 
+def time_compiles(hooks: Hooks, observer: Observer) -> None:
+    """JAX times each tracing, lowering and compiling itself, for its own log."""
+    dispatch = internals.dispatch
+    timer = getattr(dispatch, "LogElapsedTimeContextManager", None)
+    ends: dict[int, Callable[[], None]] = {}
+
+    def on_enter(self: Any) -> None:
+        name = str(self.fun_name).removeprefix("jit(").removesuffix(")")
+        counts = self.event == dispatch.BACKEND_COMPILE_EVENT
+        ends[id(self)] = observer.whole_run.begin_compiling((self.event, name), name, counts)
+
+    if timer:
+        hooks.before(timer, "__enter__", on_enter)
+        hooks.before(timer, "__exit__", lambda self, *_: ends.pop(id(self), bool)() and None)  # type: ignore[arg-type]
+
+
 def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
     beat = functools.partial(recorder.beat, JaxProfiler)
 
-    def launched(name: str, output: object) -> None:
+    given = Arguments()
+    recorder.observer.settings.note_version("jax")
+
+    def launched(name: str, output: object, function: Any = None, arguments: Any = ()) -> None:
+        capture = recorder.observer.capture
+        if capture and function and not recorder.observer.whole_run.is_evaluating():
+            given.count(capture.samples, name, function, arguments, output)
         beat(Kind.CALL, name, name, lambda: len(jax.tree_util.tree_leaves(output)))
 
     def on_gradient(*_: object, **__: object) -> None:
@@ -206,5 +233,6 @@ def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
         hooks.before(internals.profiler.ProfileSession, "start", recorder.yield_to_script)
     hooks.before(jax.profiler.StepTraceAnnotation, "__init__", on_annotation)
     hooks.before(internals.api, "_vjp" if hasattr(internals.api, "_vjp") else "vjp", on_gradient)
-    mark_waits(hooks, recorder)
+    mark_waits(hooks, recorder.observer)
+    time_compiles(hooks, recorder.observer)
     watch_launches(hooks, launched)

@@ -19,7 +19,6 @@ from .process import without_native_messages
 from .profiler import Profiler
 from .recorder import Recorder
 from .waits import wait_for_tensorflow
-from .xspace import state_untraced_step
 
 tf: Any = sys.modules["tensorflow"]
 
@@ -38,7 +37,8 @@ class TensorFlowProfiler(Profiler):
         with without_native_messages():
             self.session.start(str(self.logs), {"python_tracer_level": 0})
 
-    def annotate(self, name: str, **stats: int) -> Callable[[], object]:
+    @staticmethod
+    def annotate(name: str, **stats: int) -> Callable[[], object]:
         return internal("profiler.internal._pywrap_traceme").TraceMe(name, **stats).Stop  # type: ignore[no-any-return]
 
     def mark_step(self, name: str, number: int) -> Callable[[], object]:
@@ -54,11 +54,13 @@ class TensorFlowProfiler(Profiler):
 
     def write(self, path: str) -> None:
         shutil.copyfile(next(self.logs.rglob("*.xplane.pb")), path)
-        state_untraced_step(path, self.untraced_step_ns)
 
     def release(self) -> None:
         self.session = None
         shutil.rmtree(self.logs, ignore_errors=True)
+
+
+PROFILER = TensorFlowProfiler
 
 
 def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
@@ -88,6 +90,16 @@ def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
         if "step_num" in stats:
             beat(Kind.ANNOTATION, name, name, int)
 
+    def on_tracing(arguments: list[Any], _keywords: object) -> Leave:
+        name = str(getattr(arguments[-1], "name", "function"))
+        key = id(getattr(arguments[-1], "function_cache", None))
+        end = recorder.observer.whole_run.begin_compiling(key, name, counts=True)
+        return lambda _result: end()
+
+    recorder.observer.settings.note_version("tensorflow")
+    tracing = sys.modules.get("tensorflow.python.eager.polymorphic_function.tracing_compilation")
+    if hasattr(tracing, "_create_concrete_function"):
+        hooks.around(tracing, "_create_concrete_function", on_tracing)
     for module in (tf.profiler.experimental, internal("profiler.profiler_v2")):
         hooks.before(module, "start", recorder.yield_to_script)
     hooks.before(tf.profiler.experimental.Trace, "__init__", on_annotation)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import inspect
+import io
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
-from .beats import Kind
+from . import in_loaders
+from .beats import Kind, Mode
 from .hooks import FAILED, Enter, Hooks, Leave
 from .imports import ImportWatch
+from .phases import Phase
 from .recorder import Recorder
 from .stack import is_ours, outward
 from .torch_cupti import cupti
-from .torch_profiler import TorchProfiler, is_in_autograd
+from .torch_modules import Modules, hide_from_compiler
+from .torch_profiler import TorchProfiler, is_being_compiled, is_in_autograd
 
 torch: Any = sys.modules["torch"]
 
@@ -24,7 +29,6 @@ BACKWARD_OVER_FORWARD = 3
 
 class Thread(threading.local):
     inside = False  # A call that will count as a beat, and whose parts do not.
-    module: Any = None
     step: tuple[object, Leave | None] = None, None  # The annotation of an optimizer's.
 
 
@@ -41,10 +45,19 @@ def first_parameter(optimizer: Any) -> object:
     return next((id(each) for group in groups for each in group["params"]), None)
 
 
+def mode_of(owner: object) -> Mode:
+    if torch.is_grad_enabled():
+        return Mode.WITH_GRADIENTS
+    return Mode.WITHOUT_GRADIENTS if getattr(owner, "training", True) else Mode.EVALUATING
+
+
 class Steps:
     def __init__(self, hooks: Hooks, recorder: Recorder) -> None:
         self.hooks = hooks
         self.recorder = recorder
+        self.observer = recorder.observer
+        self.modules: Modules | None = None  # The latest capture's.
+        self.backward_passes = 0  # Since an optimizer's last step.
         self.thread = Thread()
         self.size_before_forward_bytes = 0
         self.has_compiled = False
@@ -84,29 +97,57 @@ class Steps:
             return
         if kind is Kind.OPTIMIZER and self.continues_update(owner):
             return
+        if kind is Kind.OPTIMIZER:
+            self.note_update(owner)
         name = name or f"{type(owner).__name__} call"
-        key = (name, id(owner))
-        self.recorder.beat(TorchProfiler, kind, key, name, lambda: count_parameters(owner))
+        mode = mode_of(owner) if kind is Kind.CALL else Mode.UNKNOWN
+        key = (name, id(owner), mode is Mode.WITH_GRADIENTS)
+        self.recorder.beat(TorchProfiler, kind, key, name, lambda: count_parameters(owner), mode)
         if kind is not Kind.CALL:
             profiler = self.profiler()
             self.size_before_forward_bytes = profiler.size_bytes() if profiler else 0
+
+    def note_update(self, optimizer: Any) -> None:
+        passes, self.backward_passes = self.backward_passes, 0
+        if capture := self.observer.capture:
+            capture.settings.put("accumulation", passes or ())
+            defaults = getattr(optimizer, "defaults", {})
+            for name in ("fused", "foreach"):
+                capture.settings.put(name, defaults.get(name, ()))
 
     def continues_update(self, optimizer: object) -> bool:
         """DeepSpeed's ZeRO steps one optimizer for each group of parameters in turn."""
         first = first_parameter(optimizer)
         return self.updated.setdefault(id(optimizer), first) != first
 
-    def on_module(self, arguments: list[Any], _keywords: object) -> Leave | None:
-        module, profiler = arguments[0], self.profiler()
-        count = self.count(Kind.CALL, None, module)
-        if profiler is None or self.is_compiling():
+    def captured_modules(self) -> Modules | None:
+        capture = self.observer.capture
+        if capture is None or self.profiler() is None or self.is_compiling():
+            return None
+        if self.modules is None or self.modules.capture is not capture:
+            self.modules = Modules(capture)
+            if not self.has_compiled:  # Otherwise the calls inside a model are not seen.
+                capture.settings.update(compiled="False", autocast="off")
+        return self.modules
+
+    def on_model(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:
+        count = self.count(Kind.CALL, None, arguments[0])
+        if count and (modules := self.captured_modules()) and not is_in_autograd():
+            if not self.observer.whole_run.is_evaluating():
+                modules.note_call(arguments[0], arguments[1:], keywords)
+        return count
+
+    def on_module(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:
+        if self.thread.inside and self.observer.capture is None:
+            return None
+        count = self.on_model(arguments, keywords)
+        modules = self.captured_modules()
+        if modules is None:
             return count
-        caller, self.thread.module = self.thread.module, module
-        end = profiler.annotate(profiler.scope_of(module, caller))
+        end = modules.enter(arguments[0])
 
         def leave(result: object) -> None:
             end()
-            self.thread.module = caller
             if count:
                 count(result)
 
@@ -114,6 +155,7 @@ class Steps:
 
     def on_backward(self, _arguments: object, _keywords: object) -> Leave | None:
         self.updated.clear()
+        self.backward_passes += not self.thread.inside and not is_in_autograd()
         profiler = self.profiler()
         if profiler and not is_in_autograd():
             forward_bytes = profiler.size_bytes() - self.size_before_forward_bytes
@@ -148,17 +190,44 @@ class Steps:
     def watch_modules(self) -> None:
         self.hooks.around(torch.nn.Module, "__call__", self.on_module)
         if compiler := sys.modules.get("torch._dynamo.eval_frame"):
-            # It may trace through a wrapper, but must not compile one as a function of its own.
-            compiler.skip_code(self.hooks.wrap(len, self.on_module).__code__)
+            hide_from_compiler(self.hooks)
             self.hooks.before(compiler.OptimizeContext, "__init__", self.leave_modules_alone)
 
     def leave_modules_alone(self, *_: object, **__: object) -> None:
         if not self.has_compiled:
             self.has_compiled = True
             self.hooks.restore(torch.nn.Module, "__call__")
-            compiled = sys.modules["torch._dynamo.eval_frame"].OptimizedModule
-            enter = self.counting(Kind.CALL)
-            self.hooks.install(lambda: self.hooks.around(compiled, "__call__", enter))
+            self.observer.settings.put("compiled", True)
+            self.hooks.install(self.watch_compiler)
+
+    def watch_compiler(self) -> None:
+        compiled = sys.modules["torch._dynamo.eval_frame"].OptimizedModule
+        self.hooks.around(compiled, "__call__", self.on_model)
+        self.hooks.around(sys.modules["torch._dynamo.convert_frame"], "_compile", self.on_compile)
+        # A backward pass is compiled when it first runs.
+        if handler := getattr(sys.modules.get("torch._dynamo.callback"), "callback_handler", None):
+            ends: list[Callable[[], None]] = []
+
+            def on_start(*_: object) -> None:
+                ends.append(self.observer.whole_run.begin(Phase.COMPILING, counts=False))
+
+            self.hooks.before(type(handler), "run_start_callbacks", on_start)
+            self.hooks.before(
+                type(handler), "run_end_callbacks", lambda *_: ends.pop()() if ends else None
+            )
+
+    def on_compile(self, arguments: list[Any], _keywords: object) -> Leave:
+        code = arguments[0]
+        key = code.co_filename, code.co_firstlineno, torch.is_grad_enabled()
+        end = self.observer.whole_run.begin_compiling(key, code.co_name, counts=True)
+        return lambda _result: end()
+
+    def on_save(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:
+        """A job that trains nothing saves its results, and what goes into memory is a message."""
+        to = arguments[1] if len(arguments) > 1 else keywords.get("f")
+        if not self.recorder.has_optimizer or isinstance(to, io.BytesIO):
+            return None
+        return self.observer.timing(Phase.CHECKPOINT)(arguments, keywords)
 
     def watch_compiled(self, made: Any) -> Any:
         if not (inspect.isfunction(made) and hasattr(made, "_torchdynamo_orig_callable")):
@@ -184,8 +253,8 @@ class Steps:
 
 def plan(hooks: Hooks, recorder: Recorder, imports: ImportWatch) -> None:
     steps = Steps(hooks, recorder)
-    known_to_compiler = getattr(torch.compiler, "is_dynamo_compiling", None)
-    hooks.is_being_compiled = known_to_compiler or torch._utils.is_compiling
+    hooks.is_being_compiled = recorder.in_workers.is_being_compiled = is_being_compiled
+    recorder.observer.settings.note_version("torch")
     # Every profiler of PyTorch's, `emit_nvtx` included, goes through one of these.
     hooks.before(torch.profiler.profile, "start", recorder.yield_to_script)
     for name in ("_prepare_profiler", "_enable_profiler"):
@@ -206,3 +275,5 @@ def plan(hooks: Hooks, recorder: Recorder, imports: ImportWatch) -> None:
     hooks.around(graph, "capture_begin", steps.on_graph_begin)
     hooks.around(graph, "capture_end", steps.on_graph_end)
     hooks.around(graph, "replay", steps.counting(Kind.CALL, "CUDAGraph.replay"))
+    hooks.around(torch, "save", steps.on_save)
+    in_loaders.plan(hooks, recorder.in_workers, recorder.observer)

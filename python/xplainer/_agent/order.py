@@ -1,30 +1,83 @@
-"""What `xplainer run` asks for, and the notes that go back. src/run/script.cc is the other end."""
+"""What `xplainer run` asks for, and the notes that go back. src/run/order.cc is the other end."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 
 #: How long after a signal the script is taken to be acting on it, as schedulers give it time to.
 GRACE_S = 60
+#: Looking for a request takes about 10 µs.
+LOOK_EVERY_S = 0.02
 
 
 class Stage:
     """How far a process got. If nothing is captured, the furthest one says why."""
 
-    STARTED, IMPORTED, WARMING_UP, CAPTURING = range(4)
+    STARTED, IMPORTED, WARMING_UP, WAITING, CAPTURING = range(5)
 
 
 class Order:
     def __init__(self, scratch: str) -> None:
         self.scratch = scratch  # The command removes this folder when it ends.
-        with open(os.path.join(scratch, "order"), "rb") as file:
-            *numbers, folder = file.read().split(b"\n", 5)
+        self.read("order")
+        self.notes = os.path.join(scratch, "notes")
+        self.next_look_s = 0.0
+        self.is_asked = False  # Whether a request of `xplainer capture` is being answered.
+
+    def read(self, name: str) -> None:
+        with open(os.path.join(self.scratch, name), "rb") as file:
+            *numbers, folder = file.read().split(b"\n", 8)
         # Each is 0 if it was not given.
-        self.skip, self.steps, duration_ps, self.memory_bytes, stop = map(int, numbers)
+        self.skip, self.steps, duration_ps, self.memory_bytes = map(int, numbers[:4])
+        stop, on_demand, after_ps, self.given_ns = map(int, numbers[4:])
         self.duration_s = duration_ps / 1e12
-        self.stop = bool(stop)
+        self.stop, self.on_demand = bool(stop), bool(on_demand)
+        #: On the machine's monotonic clock, which the command and all ranks share.
+        self.not_before_s = self.given_ns / 1e9 + after_ps / 1e12 if after_ps else 0
         self.folder = os.fsdecode(folder)
+
+    def captures_once(self) -> bool:
+        return bool(self.skip or self.not_before_s or self.on_demand)
+
+    def is_due(self) -> bool:
+        return self.is_asked if self.on_demand else time.monotonic() >= self.not_before_s
+
+    def take_request(self) -> bool:
+        """Gives whether `xplainer capture` has made a new one, which is then this order."""
+        if not self.on_demand or time.monotonic() < self.next_look_s:
+            return False
+        self.next_look_s = time.monotonic() + LOOK_EVERY_S
+        earlier_ns = self.given_ns
+        try:
+            self.read("request")
+        except OSError:
+            self.is_asked = False  # The asker has given up.
+            return False
+        if self.given_ns == earlier_ns:
+            return False
+        self.is_asked = True
+        self.notes = os.path.join(self.scratch, f"notes{self.given_ns}")
+        self.note("asked", "")
+        return True
+
+    def note_waiting(self) -> None:
+        if self.on_demand:
+            self.reached(Stage.WAITING, "`xplainer capture --pid` did not ask while it took steps")
+        else:
+            self.reached(Stage.WAITING, "the script took no step after the time of --after")
+
+    def note_stepping(self) -> None:
+        """So that `xplainer capture` knows whom to wait for."""
+        with contextlib.suppress(OSError):
+            open(os.path.join(self.scratch, f"steps{os.getpid()}"), "w").close()
+
+    def answer(self) -> None:
+        """The request is dealt with, whether or not a capture came of it."""
+        if self.is_asked:
+            self.is_asked = False
+            self.note("answered", "")
 
     def stands(self) -> bool:
         """False once this process has outlived the command."""
@@ -41,7 +94,7 @@ class Order:
         """A later note with the same code, from the same process, replaces this one."""
         line = f"{os.getpid()}\t{code}\t{' '.join(message.split())}\n"
         try:
-            with open(os.path.join(self.scratch, "notes"), "ab", buffering=0) as notes:
+            with open(self.notes, "ab", buffering=0) as notes:
                 notes.write(line.encode(errors="replace"))
         except OSError:
             pass  # Nobody is reading, or the disk is full.

@@ -26,6 +26,10 @@ class Profiler(abc.ABC):
     ending: str  # Of its files' names.
     #: Whether the main thread must start and stop it. Otherwise a thread of ours does.
     needs_main_thread = False
+    #: If so, they are ended before it stops, since none may outlive it.
+    events_end_on_any_thread = False
+    #: Whether calls return long before their work is done, even on a CPU.
+    runs_ahead = False
     #: What stopping and saving make of each byte that was recorded. For XLA it is 5 to 6.
     GROWTH = 8
 
@@ -54,8 +58,9 @@ class Profiler(abc.ABC):
     def wait(self, give_up: Callable[[], bool]) -> bool:
         """Waits for the devices, in a way that signals interrupt. Gives whether they are idle."""
 
+    @staticmethod
     @abc.abstractmethod
-    def annotate(self, name: str) -> Callable[[], object]:
+    def annotate(name: str) -> Callable[[], object]:
         """Begins an event, and gives the function that ends it."""
 
     @abc.abstractmethod
@@ -65,6 +70,10 @@ class Profiler(abc.ABC):
     @abc.abstractmethod
     def release(self) -> None:
         """Frees what was stopped."""
+
+    def state(self) -> dict[str, int | str]:
+        """What `write` has not put into the profile."""
+        return {UNTRACED_STEP: self.untraced_step_ns} if self.untraced_step_ns else {}
 
     def rank(self) -> int | None:
         """This process's number, if the framework runs as several."""

@@ -6,15 +6,20 @@ import atexit
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Callable, Hashable
 
-from .beats import Beat, Beats, Kind
+from .beats import Beat, Beats, Kind, Mode
+from .bounds import STALL_STEPS
 from .capture import Capture
 from .hooks import Hooks
+from .observer import Observer
 from .order import Order, Stage
 from .owner import on_main_thread
+from .phases import Clock, Phase
 from .profiler import Profiler, Unsupported
 from .sessions import Sessions
+from .shelf import Shelf
 from .stack import is_in_a_signal_handler
 from .stopper import Stopper
 
@@ -22,14 +27,19 @@ from .stopper import Stopper
 # hides a slow one, so a script that runs on is captured again.
 EARLY_STEP, SETTLED_STEP = 2, 32
 MOST_CAPTURES = 6
+# A capture that was put off waits so long for the chosen loop, while another one runs.
+MOST_SILENCE_S = 2
 # Few jobs accumulate more gradients for a step. An optimizer that is never seen to step holds
 # `--stop` up for so many backward passes.
 MOST_MICRO_BATCHES = 256
 
 
 class Recorder:
-    def __init__(self, order: Order, on_own_steps: Callable[[], object]) -> None:
+    def __init__(self, order: Order, began_s: float, on_own_steps: Callable[[], object]) -> None:
         self.order = order
+        self.observer = Observer(order.scratch, began_s)
+        # These stay in a forked child, which may be a loader's worker.
+        self.in_workers = Hooks(lambda _error: None)
         self.on_own_steps = on_own_steps
         self.frameworks: list[Hooks] = []
         # These stay in to the end, since a profiler that is left running crashes the exit.
@@ -44,7 +54,7 @@ class Recorder:
         self.beats = Beats()
         self.marker: Beat | None = None
         self.next_step: int | None = None  # Where the marker's next capture begins.
-        self.sessions = Sessions(self.order, self.hooks, self.on_capture_end)
+        self.sessions = Sessions(self.order, self.observer, self.hooks, self.on_capture_end)
         self.captures = 0
         self.cut_by_graphs = 0
         self.has_optimizer = False
@@ -70,12 +80,15 @@ class Recorder:
         key: Hashable,
         name: str,
         size: Callable[[], int],
+        mode: Mode = Mode.UNKNOWN,
     ) -> None:
         """`size` counts the arrays that the call handles."""
         with self.sessions.lock:
             if not self.active:
                 return
             beat = self.beats.count(kind, key, name, size)
+            is_traced = self.sessions.capture is not None
+            self.observer.whole_run.on_beat(beat, is_traced, profiler.runs_ahead, mode)
             if not self.stopper.has_begun:
                 self.follow(profiler, beat)
             is_over = beat is self.marker and self.next_step is None and not self.sessions.capture
@@ -125,9 +138,15 @@ class Recorder:
                 capture.cut, capture.stalled = "its loop had ended", True
             else:
                 capture.frames.catch_up()
+        if not capture:
+            self.await_order(beat)
         if self.outweighs_marker(beat) and profiler.may_start(sys._getframe()):
             self.marker, self.next_step = beat, beat.steps
             sessions.end_soon("a weightier loop began")
+            if self.order.on_demand:
+                self.order.note_stepping()
+            if not self.order.is_due():
+                self.order.note_waiting()
         elif self.marker is None and beat.steps == 1:
             self.order.reached(
                 Stage.WARMING_UP,
@@ -136,8 +155,22 @@ class Recorder:
             )
         sessions.end_if_cut(sys._getframe())
         is_due = beat is self.marker and self.next_step is not None and beat.steps >= self.next_step
-        if is_due and not sessions.capture and profiler.may_start(sys._getframe()):
-            self.begin_capture(profiler, beat)
+        if is_due and not sessions.capture and self.order.is_due():
+            if profiler.may_start(sys._getframe()):
+                self.begin_capture(profiler, beat)
+
+    def await_order(self, beat: Beat) -> None:
+        """For a capture that is put off until some time, or until it is asked for."""
+        if self.order.take_request():
+            self.sessions.shelf = Shelf(self.order, self.observer)
+            self.captures, self.next_step = 0, 0
+        marker = self.marker
+        is_put_off = self.order.on_demand or self.order.not_before_s
+        if is_put_off and marker and marker is not beat and self.next_step is not None:
+            # Its loop may be long over by now, as a server's warm-up is.
+            silence_s = max(MOST_SILENCE_S, STALL_STEPS * marker.period_s)
+            if self.order.is_due() and time.monotonic() - marker.last_s > silence_s:
+                self.marker = None
 
     def outweighs_marker(self, beat: Beat) -> bool:
         # A server captures dozens of graphs in turn, each after a few runs.
@@ -153,15 +186,23 @@ class Recorder:
             return
         self.next_step = None
         if self.captures >= MOST_CAPTURES or self.sessions.has_leaked or not self.order.stands():
+            if self.order.is_asked:
+                self.order.reached(
+                    Stage.WAITING, "it has given up capturing, since earlier ones failed"
+                )
+            self.order.answer()
             return
+        end_phase = self.observer.whole_run.begin(Phase.PROFILER)
         try:
             session = profiler(self.order.scratch)
             self.sessions.prepare(session, beat)
+            self.captures += 1
+            self.sessions.begin(session, beat)
         except Unsupported as reason:
-            self.order.reached(Stage.WARMING_UP, str(reason))
-            return
-        self.captures += 1
-        self.sessions.begin(session, beat)
+            self.order.reached(Stage.WAITING, str(reason))
+            self.order.answer()
+        finally:
+            end_phase()
 
     def on_capture_end(self, capture: Capture) -> None:
         shelf = self.sessions.shelf
@@ -172,16 +213,20 @@ class Recorder:
             self.on_own_steps()
         if capture.beat is not self.marker:
             return
+        self.order.answer()
         if capture.stalled and not shelf.holds_enough_of(capture.beat):
             self.marker = None  # Too little came of it, so any loop may take its place.
-        elif not self.order.skip and capture.beat.steps < SETTLED_STEP:
+        elif not self.order.captures_once() and capture.beat.steps < SETTLED_STEP:
             self.next_step = SETTLED_STEP
 
-    def stand_down(self) -> None:
+    def stand_down(self, in_child: bool = False) -> None:
         """From now on the script runs as it would alone."""
         self.active = False
+        self.observer.capture = None
         for hooks in self.frameworks:
             hooks.remove()
+        if not in_child:
+            self.in_workers.remove()
         self.on_own_steps()
 
     def fail(self, error: BaseException) -> None:
@@ -193,8 +238,11 @@ class Recorder:
 
     def on_exit(self) -> None:
         self.stopper.is_exiting = True
+        was_active = self.active
         self.stand_down()
         self.sessions.end_at_exit()
+        if was_active:  # Otherwise the steps since then were not counted.
+            self.sessions.shelf.add_end_of_run()
 
     def on_sudden_exit(self, *_: object, **__: object) -> None:
         """`multiprocessing` ends its processes so. Handlers and watchdogs do too, in a hurry."""
@@ -208,7 +256,8 @@ class Recorder:
         # The child of a process that runs steps is a loader. That of a launcher is a rank.
         is_rank = self.active and self.captures == 0 and self.beats.clock == 0
         self.reset()
+        self.observer.whole_run.clock.lock = Clock().lock  # Another thread may have held it.
         if capture:
             capture.abandon()
         if not is_rank:
-            self.stand_down()
+            self.stand_down(in_child=True)

@@ -12,8 +12,10 @@ from .beats import Beat
 from .bounds import Bounds
 from .capture import Capture
 from .hooks import Hooks
+from .observer import Observer
 from .order import Order, Stage
 from .owner import TICK_S, Interruption, Owner, on_main_thread
+from .phases import Phase
 from .process import return_freed_memory
 from .profiler import Profiler
 from .shelf import Shelf
@@ -26,12 +28,14 @@ QUICK_BYTES = 64 * 10**6
 
 
 class Sessions:
-    def __init__(self, order: Order, hooks: Hooks, on_end: Callable[[Capture], object]) -> None:
+    def __init__(
+        self, order: Order, observer: Observer, hooks: Hooks, on_end: Callable[[Capture], object]
+    ) -> None:
         self.order = order
+        self.observer = observer
         self.on_error = hooks.on_error
         self.on_end = on_end
-        self.bounds = Bounds(order)
-        self.shelf = Shelf(order)
+        self.shelf = Shelf(order, observer)
         self.lock = threading.RLock()
         self.capture: Capture | None = None
         self.owner: Owner | None = None  # The latest capture's.
@@ -50,9 +54,11 @@ class Sessions:
         self.order.reached(
             Stage.CAPTURING, "the script was killed before its profiler could save anything"
         )
-        self.capture = Capture(profiler, beat, self.bounds, self.watch)
+        bounds = Bounds(self.order, len(beat.live_threads))
+        self.capture = Capture(profiler, beat, bounds, self.watch)
         self.owner = self.capture.owner
         self.capture.start()
+        self.observer.capture = self.capture.observed
 
     def advance(self, capture: Capture) -> None:
         whole = capture.end_step()
@@ -121,10 +127,19 @@ class Sessions:
             capture.profiler.pause()
 
     def end(self, capture: Capture, patience_s: float, whole: bool = False) -> None:
+        end_phase = self.observer.whole_run.begin(Phase.PROFILER, counts=False)
+        try:
+            self.save(capture, patience_s, whole)
+        finally:
+            end_phase()
+
+    def save(self, capture: Capture, patience_s: float, whole: bool) -> None:
+        self.observer.capture = None
         capture.frames.stop()
         if not self.has_failed and capture.is_too_large_to_stop() and capture.abandon():
             self.lose(f"in one call, {capture.cut}")
             self.has_leaked = True
+            self.order.answer()
             capture.profiler.make_way()
             return
         self.note_loss("the script was interrupted while it was being saved")
@@ -153,6 +168,7 @@ class Sessions:
         capture = self.capture
         if capture is None:
             return
+        self.observer.capture = None
         if not capture.abandon():
             capture.stop()
         capture.owner.retire()

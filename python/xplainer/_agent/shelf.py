@@ -5,17 +5,22 @@ from __future__ import annotations
 import contextlib
 import os
 
+from . import statement
 from .beats import Beat, Kind
 from .capture import Capture
+from .observer import Observer
 from .order import Order
+from .pace import Window
 
 ENOUGH_STEPS = 5
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 
 
 class Shelf:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: Order, observer: Observer) -> None:
         self.order = order
+        self.observer = observer
+        self.held: tuple[Beat, Window] | None = None
         self.path: str | None = None
         self.beat: Beat | None = None  # Whose steps the file holds.
         self.enough = False
@@ -37,14 +42,33 @@ class Shelf:
             return
         draft = os.path.join(self.order.folder, f".{os.getpid()}.draft")
         try:
+            if self.order.on_demand:  # An asker that gives up removes it.
+                os.makedirs(self.order.folder, exist_ok=True)
             capture.profiler.write(draft)
+            statement.append(draft, self.state(capture), capture.profiler.ending.endswith(".json"))
             self.path = self.path or self.claim_path(capture)
             os.replace(draft, self.path)
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.remove(draft)
         self.beat, self.enough, self.merit = capture.beat, enough, merit
+        self.held = capture.beat, capture.window
         self.describe(capture, whole)
+
+    def state(self, capture: Capture) -> statement.Statement:
+        return {
+            **capture.profiler.state(),
+            **capture.observed.state(self.observer.settings),
+            **self.observer.whole_run.state(capture.beat, capture.window, has_ended=False),
+            "run:threads": capture.beat.threads,
+        }
+
+    def add_end_of_run(self) -> None:
+        """Until now, the file has told of the run up to its capture."""
+        if self.path and self.held and not self.order.on_demand and self.order.stands():
+            whole_run = self.observer.whole_run.state(*self.held, has_ended=not self.order.stop)
+            with contextlib.suppress(OSError):
+                statement.append(self.path, whole_run, self.path.endswith(".json"))
 
     def claim_path(self, capture: Capture) -> str:
         rank, ending = capture.profiler.rank(), capture.profiler.ending

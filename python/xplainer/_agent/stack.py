@@ -40,7 +40,8 @@ def is_ours(frame: FrameType) -> bool:
 
 def is_in_the_agent(frame: FrameType | None) -> bool:
     """A wrapper does not count, since it stays on the stack while the script's call runs."""
-    return any(is_ours(each) and each.f_code.co_filename != WRAPPER_FILE for each in outward(frame))
+    files = (each.f_code.co_filename for each in outward(frame) if is_ours(each))
+    return any(not file.startswith(WRAPPER_FILE) for file in files)
 
 
 def is_in_a_signal_handler(frame: FrameType | None) -> bool:

@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 from . import torch_native as native
 from .owner import on_main_thread
 from .process import native_variable, skip_native_destructors, without_native_messages
-from .profiler import CALLERS, UNTRACED_STEP, Profiler, Unsupported
+from .profiler import CALLERS, Profiler, Unsupported
 from .stack import outward
 from .torch_cupti import POLL_S, TEARDOWN, cupti, devices_in_use, wait_for_all_streams
 
@@ -42,6 +42,16 @@ COMPILERS = tuple(
 OPEN_EVENTS = tuple(os.path.join(FOLDER, name) for name in ("autograd/", "_dynamo/", "_ops.py"))
 
 
+#: True only to the compiler, as it traces the call.
+is_being_compiled = (
+    getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
+)
+
+
+def as_frames(events: bytes) -> bytes:
+    return FRAME.sub(rb'"cat": "python_function",\1"name": "\2(\3): ', events)
+
+
 def is_inside(files: tuple[str, ...], frame: FrameType | None) -> bool:
     return any(each.f_code.co_filename.startswith(files) for each in outward(frame))
 
@@ -64,6 +74,7 @@ class TorchProfiler(Profiler):
     package_folder = FOLDER
     ending = ".pt.trace.json"
     GROWTH = 14
+    events_end_on_any_thread = True
     #: The CUDA graphs that are being captured, on any thread.
     graphs: ClassVar[weakref.WeakSet[Any]] = weakref.WeakSet()
     has_run = False
@@ -83,7 +94,6 @@ class TorchProfiler(Profiler):
         self.recording = self.paused = False
         self.result: Any = None
         self.open_step: str | None = None
-        self.paths: dict[int, str] = {}  # Modules' attribute paths, by id.
         self.scopes: set[Any] = set()  # The script's own annotations that are open.
         self.ledger: native.Ledger | None = None
         self.own_rank: int | None = None
@@ -162,8 +172,6 @@ class TorchProfiler(Profiler):
         add("record_shapes", "1")
         if self.needs_main_thread:
             add("profile_memory", "1")
-        if self.untraced_step_ns:
-            add(UNTRACED_STEP, str(self.untraced_step_ns))
         add(CALLERS, json.dumps(" ".join(self.callers)))
         if job := torch.profiler.profile._get_distributed_info(None):
             self.own_rank = job["rank"]
@@ -183,7 +191,8 @@ class TorchProfiler(Profiler):
             return super().size_bytes()
         return OP_BYTES * (ops - self.ops_before)
 
-    def annotate(self, name: str) -> Callable[[], object]:
+    @staticmethod
+    def annotate(name: str) -> Callable[[], object]:
         handle = torch.autograd._record_function_with_args_enter(name)
         return functools.partial(torch.autograd._record_function_with_args_exit, handle)
 
@@ -199,16 +208,6 @@ class TorchProfiler(Profiler):
                 self.open_step = None
 
         return end_step
-
-    def scope_of(self, module: Any, caller: Any) -> str:
-        """A module's attribute path from the module that calls it, as in "blocks.0"."""
-        kind: str = type(module).__name__
-        if id(module) not in self.paths:
-            for path, each in torch.nn.Module.named_modules(module):
-                self.paths.setdefault(id(each), path)
-        outer = self.paths.get(id(caller))
-        name = self.paths[id(module)].removeprefix(f"{outer}." if outer else "")
-        return f"{kind}_{name}" if name.isdigit() else name or kind
 
     def wait(self, give_up: Callable[[], bool]) -> bool:
         """It only asks the current streams. Another may hold a receive that is not sent yet."""
@@ -284,7 +283,7 @@ class TorchProfiler(Profiler):
     def with_frames(self, events: bytes) -> bytes:
         if self.open_step:
             events = events.replace(f'"{self.open_step}"'.encode(), b'"after the last step"')
-        return FRAME.sub(rb'"cat": "python_function",\1"name": "\2(\3): ', events)
+        return as_frames(events)
 
     def release(self) -> None:
         self.result = None
@@ -293,3 +292,6 @@ class TorchProfiler(Profiler):
         if cupti.may_detach() and not self.graphs and wait_for_all_streams(give_up):
             with self.quietly():
                 cupti.detach()
+
+
+PROFILER = TorchProfiler

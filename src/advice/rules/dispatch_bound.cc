@@ -23,6 +23,7 @@ const Rule kDispatchBound = {
          {kJax,
           "put more work in each jitted call, with a larger batch or lax.scan over several steps"},
          {kPyTorch, "use torch.compile, or a larger batch"},
+         {kPyTorch | kCompiled, "it is compiled already, so use a larger batch"},
          {kPyTorch | kCuda,
           "use torch.compile(mode=\"reduce-overhead\") or a CUDA graph, or a larger batch"},
          {kPyTorch | kCuda | kWaitsInOperators,
@@ -38,6 +39,7 @@ const Rule kDispatchBound = {
           "pass cache_implementation=\"static\" to generate(), which then replays each step as a "
           "CUDA graph, or generate for more prompts at once"},
          {kTrainer, "set torch_compile=True, or raise per_device_train_batch_size"},
+         {kTrainer | kCompiled, "it is compiled already, so raise per_device_train_batch_size"},
          {kFsdp, "use a larger batch, or compile each block before it is sharded"},
          {kDeepSpeed, "raise train_micro_batch_size_per_gpu, or call engine.compile()"},
          {kMegatron, "raise --micro-batch-size, or turn on CUDA graphs with --cuda-graph-impl"},
@@ -59,6 +61,7 @@ const Rule kDispatchBound = {
           "most kernels are already replayed together, so keep the overlap scheduler on: no "
           "--disable-overlap-schedule"},
          {kTensorFlow, "use tf.function(jit_compile=True), or raise Keras's steps_per_execution"},
+         {kKeras, "give model.compile a larger steps_per_execution"},
          {kKeras, "give model.compile jit_compile=True, or a larger steps_per_execution"},
          {kGapsInGraphs,
           "these gaps lie between the kernels of one graph, so only fewer, larger kernels close "

@@ -90,6 +90,8 @@ const Rule kFp32Products = {
           "set fp16=True in TrainingArguments, if the model's accuracy allows"},
          {kLightning | kNoBfloat16,
           "give the Trainer precision=\"16-mixed\", if the model's accuracy allows"},
+         {kAutocast,
+          "autocast is on already, so see why these run outside it, or need their 32-bit inputs"},
          {kMostly16Bit,
           "the other products are in 16 bits already, so see whether these need their 32-bit "
           "inputs or results"}},

@@ -22,6 +22,10 @@ bool SavesCheckpoint(std::string_view name) {
 Facts FactsOfCode(const Topic& topic, const Job& job) {
   const std::string_view name = topic.subject;
   if (name == activity::kGarbageCollection) return kCollectsGarbage;
+  if (name == activity::kNnxJit) return kInNnxJit;
+  if (name == activity::kIdleEventLoop) return kInIdleEventLoop;
+  if (name == activity::kWaitingForRequests) return kWaitsForRequests;
+  if (name == activity::kLogging) return kLogs;
   if (SavesCheckpoint(name)) return kSavesCheckpoint;
   if (Contains(name, "dot_product_attention")) return kInAttention;
   if (job.Has(kServing) &&
@@ -59,6 +63,7 @@ const Rule kHostBound = {
         {{kEnclosesWork,
           "it also runs the model, so find its own slow part with stacks or annotations"},
          {kSideWork, "overlap it with the step, or move it off the loop's thread"},
+         {kSideWork | kThreaded, "make it cheaper, or do it for several requests at once"},
          {kInHostOperator | kAccelerator,
           "this call runs on the host, so give it tensors on the device, or call it less often"},
          {kInHostOperator | kAccelerator | kMayBeStartUp,
@@ -82,6 +87,7 @@ const Rule kHostBound = {
          {kPyTorch | kInOperator | kCudnnAttention | kInAttention,
           "cuDNN plans its attention anew for each length, so pad to a few lengths, or "
           "call torch.backends.cuda.enable_cudnn_sdp(False)"},
+         {kPyTorch | kOptimizer, "compile the optimizer's step"},
          {kPyTorch | kOptimizer,
           "give the optimizer fused=True or foreach=True, or compile its step"},
          {kCollectsGarbage,
@@ -92,7 +98,20 @@ const Rule kHostBound = {
          {kPyTorch | kSavesCheckpoint,
           "save with torch.distributed.checkpoint.async_save, or less often"},
          {kTensorFlow | kSavesCheckpoint,
-          "save with CheckpointOptions(enable_async=True), or less often"}},
+          "save with CheckpointOptions(enable_async=True), or less often"},
+         {kTrainer | kSavesBySteps | kSavesCheckpoint, "raise save_steps"},
+         {kInEvaluation,
+          "it is a part of the evaluation, so make it cheaper, or evaluate less often"},
+         {kLogs, "log less often"},
+         {kTrainer | kLogs, "raise logging_steps"},
+         {kLightning | kLogs, "raise the Trainer's log_every_n_steps"},
+         {kKeras | kLogs, "give fit verbose=2, or model.compile a larger steps_per_execution"},
+         {kInNnxJit,
+          "it walks all the modules in Python on each call, so bind them once with "
+          "nnx.jit_partial, or nnx.split them and use jax.jit"},
+         {kInIdleEventLoop,
+          "each request was awaiting something then, or none had come, so capture under a steady "
+          "load, and let more requests run at once"}},
 };
 
 }  // namespace xplainer::advice

@@ -32,7 +32,7 @@ void AddMissingKvCache(const Job& job, const JobTopics& topics, std::vector<Advi
                                in_tokens ? "products grow" : "activations' kernels grow",
                                FormatCount(first), FormatCount(last), in_tokens ? "rows" : "blocks",
                                topics.Of(ps, job.has_steps)),
-       .action = kMissingKvCache.RemedyFor(job.known)});
+       .action = job.RemedyOf(kMissingKvCache)});
 }
 
 }  // namespace xplainer::advice

@@ -54,7 +54,7 @@ void AddPipelineBubble(const Job& job, const JobTopics& topics, std::vector<Advi
                  .evidence = fmt::format(
                      "the pipeline's bubble, in which a stage waits for the others, takes {} ({})",
                      topics.Of(ps, job.has_steps), FormatFraction(ps / topics.period_ps())),
-                 .action = kPipelineBubble.RemedyFor(job.known)});
+                 .action = job.RemedyOf(kPipelineBubble)});
 }
 
 }  // namespace xplainer::advice

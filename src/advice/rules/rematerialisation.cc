@@ -35,7 +35,9 @@ const Rule kRematerialisation = {
          {kJax, "give jax.checkpoint a policy such as dots_saveable, or apply it to fewer layers"},
          {kPyTorch, "apply torch.utils.checkpoint to fewer layers"},
          {kTensorFlow, "apply tf.recompute_grad to fewer layers"},
-         {kTrainer, "set gradient_checkpointing=False in TrainingArguments, if memory allows"}},
+         {kTrainer, "set gradient_checkpointing=False in TrainingArguments, if memory allows"},
+         {kTrainer | kActivationCheckpointing,
+          "set activation_checkpointing=False in TrainingArguments, if memory allows"}},
 };
 
 }  // namespace xplainer::advice

@@ -76,7 +76,7 @@ void AddStraggler(const merge::Straggler& straggler, const JobTopics& topics, co
            others.empty() ? "" : "; they also wait for " + Listed(others),
            has_more ? "; in all it has " + FormatSeconds(straggler.excess_ps / 1e12) + " more to do"
                     : ""),
-       kStraggler.RemedyFor(facts)});
+       job.RemedyOf(kStraggler, facts)});
 }
 
 }  // namespace xplainer::advice

@@ -19,6 +19,9 @@ const Rule kUnexplainedIdle = {
                  {kTensorFlow,
                   "wrap the loop's parts in tf.profiler.experimental.Trace, or capture with "
                   "python_tracer_level=1"},
+                 {kUnderRun | kThreaded,
+                  "no request was in your code then, so the server was in its own or had nothing "
+                  "to do; capture it under a steady load"},
                  {kHeldUp,
                   "the next work is launched already, so look for what it waits for, such as work "
                   "that the profiler did not record, a peer, or another process on the device"}},

@@ -62,7 +62,7 @@ void AddWarmUpCapture(const Job& job, const JobTopics& topics, std::vector<Advic
                  .evidence = fmt::format(
                      "the capture looks like the warm-up, since the host is busy with {} for {}",
                      Listed(kinds), topics.Of(ps, job.has_steps)),
-                 .action = kWarmUpCapture.RemedyFor(job.known)});
+                 .action = job.RemedyOf(kWarmUpCapture)});
 }
 
 }  // namespace xplainer::advice

@@ -11,5 +11,7 @@ namespace xplainer::advice {
 void AddWarmUpCapture(const Job& job, const JobTopics& topics, std::vector<Advice>& all);
 void AddPipelineBubble(const Job& job, const JobTopics& topics, std::vector<Advice>& all);
 void AddMissingKvCache(const Job& job, const JobTopics& topics, std::vector<Advice>& all);
+// From the whole run, where `xplainer run` has timed it.
+void AddBetweenSteps(const Job& job, std::vector<Advice>& all);
 
 }  // namespace xplainer::advice

@@ -1,12 +1,34 @@
 #include "analysis/programs/compiles.h"
 
+#include <fmt/format.h>
+
 #include <map>
 
 #include "analysis/job_steps.h"
+#include "base/strings.h"
+#include "base/units.h"
 #include "steps/compiles.h"
 #include "table/columns.h"
 
 namespace xplainer::analysis {
+
+namespace {
+
+void ReportUncaptured(const activity::Activity& activity, Findings& findings) {
+  const activity::WholeRun& run = activity.run.whole;
+  if (run.compiling.count <= std::ssize(activity.host.compiles)) return;
+  const std::string again =
+      run.recompiling.ps == 0
+          ? ""
+          : fmt::format("; {} of that was compiling again after the warm-up, mostly {}",
+                        FormatPs(run.recompiling.ps), run.recompiled);
+  findings.Info(FindingCode::kUncapturedCompiles,
+                fmt::format("{}: the whole run had {}, which took {}{}", activity.host_name,
+                            Counted(static_cast<std::size_t>(run.compiling.count), "compile"),
+                            FormatPs(run.compiling.ps), again));
+}
+
+}  // namespace
 
 Report Compiles(Capture& capture) {
   using namespace column;
@@ -16,6 +38,7 @@ Report Compiles(Capture& capture) {
                Detail(Text("shapes")), Detail(Text("host"))});
   StepCollector collector(capture);
   const auto add_host = [&](const activity::Activity& activity) {
+    ReportUncaptured(activity, capture.findings());
     if (activity.host.compiles.empty()) return;
     std::map<std::int64_t, std::int64_t> step_by_start;
     for (const steps::Step& step : collector.Add(activity).steps) {

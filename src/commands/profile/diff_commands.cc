@@ -11,6 +11,7 @@
 #include "commands/topology/topo_inputs.h"
 #include "diff/diff.h"
 #include "diff/op_times.h"
+#include "diff/per_sample.h"
 #include "job/folders.h"
 #include "topology/compare.h"
 #include "xplainer/error.h"
@@ -80,12 +81,12 @@ std::optional<Table> TopologyDifferences(const Request& request, Findings& findi
 
 Report DiffCommand(const Request& request) {
   const Pattern calls = request.Regex("calls");
-  const Question question{GroupingOf(request),
-                          calls.given(),
-                          request.Regex("match"),
-                          PolicyOf(request),
-                          request.Text("step-marker").has_value(),
-                          ParseAllowances(request.List("fail-on"))};
+  Question question{GroupingOf(request),
+                    calls.given(),
+                    request.Regex("match"),
+                    PolicyOf(request),
+                    request.Text("step-marker").has_value(),
+                    ParseAllowances(request.List("fail-on"))};
   const BySide<Runs> sides = SidesOf(request);
   Findings findings;
   std::optional<Table> topology = TopologyDifferences(request, findings);
@@ -105,6 +106,7 @@ Report DiffCommand(const Request& request) {
       }
     }
   }
+  question.per_sample = !question.calls && ScaleToOneSample(runs);
   Report report = Diff(runs, question);
   if (topology) report.tables.push_back(std::move(*topology));
   report.findings.insert(report.findings.end(), findings.list().begin(), findings.list().end());

@@ -39,7 +39,9 @@ void ShowVerdict(const Table& verdict, const Table& causes, Page& page) {
   title[0] = static_cast<char>(std::toupper(title[0]));
   page.Paragraph(
       fmt::format("{}: the mean {} went from {} to {}, {}.", title,
-                  calls ? fmt::format("call of {}", verdict.at(0, "name").text()) : "step",
+                  calls ? fmt::format("call of {}", verdict.at(0, "name").text())
+                  : verdict.at(0, "per").text() == "sample" ? "time for a sample"
+                                                            : "step",
                   FormatPs(verdict.at(0, "base_ps").integer()),
                   FormatPs(verdict.at(0, "candidate_ps").integer()), ChangeInWords(verdict)),
       ToneOfVerdict(word));

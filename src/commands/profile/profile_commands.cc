@@ -86,7 +86,7 @@ std::vector<ProfileCommand> ProfileCommands() {
        "Where the time went, on one screen",
        "logs/",
        {"summary", "devices", "step_time", "budget", "advice", "scopes", "ops", "step_kinds", "job",
-        "outline", "headroom", "efficiency"},
+        "outline", "headroom", "efficiency", "whole_run", "settings"},
        {{"model-flops", OptionType::kReal,
          "The model's FLOPs in one step, over all devices, for its MFU"},
         {"items-per-step", OptionType::kReal,

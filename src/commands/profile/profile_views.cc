@@ -103,6 +103,7 @@ void ShowWhatIf(const Report& report, Page& page) {
 
 void ShowCompiles(const Report& report, Page& page) {
   const Table& compiles = report.table("compiles");
+  if (compiles.rows() == 0) return page.Paragraph("No compiles in the capture.");
   ShowTables(report, page);
   // Reasons are too wide for the table.
   std::vector<std::string> reasons;

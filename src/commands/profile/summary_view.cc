@@ -87,7 +87,6 @@ bool IsSlowedByTracing(const Report& report) {
 void ShowTracing(const Report& report, Page& page) {
   const Table& efficiency = report.table("efficiency");
   const Table& advice = report.table("advice");
-  const std::int64_t ps = TracingPs(report);
   if (!IsSlowedByTracing(report)) return;
   const Table& headroom = report.table("headroom");
   const std::size_t idle = RowWith(headroom, "category", "idle");
@@ -96,7 +95,8 @@ void ShowTracing(const Report& report, Page& page) {
   const std::int64_t own_idle_ps = efficiency.at(0, "profiler_idle_ps").integer();
   bool largest = 2 * own_idle_ps >= idle_ps || advice.rows() > 0;
   for (std::size_t row = 0; row < advice.rows(); ++row) {
-    if (2 * own_idle_ps < idle_ps && advice.at(row, "saving_ps").integer() > ps) largest = false;
+    if (2 * own_idle_ps < idle_ps && advice.at(row, "saving_ps").integer() > own_idle_ps)
+      largest = false;
   }
   const bool stacks = Contains(
       report.table("job").at(RowWith(report.table("job"), "fact", "tracers"), "value").text(),
@@ -166,6 +166,10 @@ void ShowStep(const Report& report, Page& page) {
   }
 }
 
+std::string FormatRate(double rate) {
+  return rate < 100 ? fmt::format("{:.3g}", rate) : FormatCount(std::llround(rate));
+}
+
 std::string DescribeUtilisation(const Table& efficiency) {
   const Cell mfu = efficiency.at(0, "mfu");
   const Cell rate = efficiency.at(0, "flops_per_second");
@@ -178,10 +182,47 @@ std::string DescribeUtilisation(const Table& efficiency) {
                         basis)
           : fmt::format("MFU is {} ({}, {}).", FormatFraction(mfu.real()), per_device, basis);
   if (const Cell items = efficiency.at(0, "items_per_second"); !items.null())
-    text += fmt::format(" It takes {} items/s.", items.real() < 100
-                                                     ? fmt::format("{:.3g}", items.real())
-                                                     : FormatCount(std::llround(items.real())));
+    text += fmt::format(" It takes {} items/s.", FormatRate(items.real()));
   return text;
+}
+
+void ShowThroughput(const Report& report, Page& page) {
+  const Table& efficiency = report.table("efficiency");
+  std::vector<std::string> rates;
+  for (const std::string unit : {"samples", "tokens"}) {
+    if (const Cell rate = efficiency.at(0, unit + "_per_second"); !rate.null())
+      rates.push_back(fmt::format("{} {}/s", FormatRate(rate.real()), unit));
+  }
+  if (rates.empty()) return;
+  const Cell basis = efficiency.at(0, "samples_basis");
+  page.Paragraph(
+      fmt::format("Throughput: {}{}{}{}.", Listed(rates),
+                  report.table("summary").at(0, "hosts").integer() > 1 ? " on each rank" : "",
+                  TracingPs(report) > 0 ? " without the profiler" : "",
+                  basis.null() ? "" : fmt::format(", by {}", basis.text())));
+}
+
+void ShowWholeRun(const Table& whole_run, Page& page) {
+  if (whole_run.rows() == 0) return;
+  constexpr double kLeastShownShare = 0.005;
+  std::int64_t wall_ps = 0;
+  std::vector<std::string> parts;
+  for (std::size_t row = 0; row < whole_run.rows(); ++row) {
+    const std::int64_t ps = whole_run.at(row, "total_ps").integer();
+    const std::string_view phase = whole_run.at(row, "phase").text();
+    wall_ps += ps;
+    if (whole_run.at(row, "share").real() < kLeastShownShare && phase != "steps") continue;
+    const Cell count = whole_run.at(row, "count");
+    const bool recurs = !count.null() && count.integer() > 1 && phase != "profiler";
+    parts.push_back(
+        fmt::format("{} {}{}", phase, FormatPs(ps),
+                    recurs ? fmt::format(" ({} times)", FormatCount(count.integer())) : ""));
+  }
+  const bool ended = whole_run.at(RowWith(whole_run, "phase", "rest"), "note").null();
+  page.Paragraph(fmt::format(
+      "{} {}: {}. {}.", ended ? "The whole run took" : "Up to the capture's end, the run took",
+      FormatPs(wall_ps), fmt::join(parts, ", "),
+      Capitalised(std::string(whole_run.at(RowWith(whole_run, "phase", "steps"), "note").text()))));
 }
 
 std::string DescribeCommunication(const Table& headroom) {
@@ -338,12 +379,14 @@ void ShowSummary(const Report& report, Page& page) {
   ShowDevices(report, page);
   ShowTracing(report, page);
   ShowStep(report, page);
+  ShowThroughput(report, page);
   ShowHeadroom(report, page);
   if (const Table& ops = report.table("ops");
       ops.rows() > 0 && ops.at(0, "share").real() >= kLeastTopShare) {
     page.Heading("Top ops, as shares of all op time in the capture");
     ShowWithBars(ops, {"name", "module", "scope", "count", "self_ps", "share"}, "share", 5, page);
   }
+  ShowWholeRun(report.table("whole_run"), page);
   ShowAdvice(report, page);
   page.Paragraph(NextCommands(report), Tone::kFaint);
 }

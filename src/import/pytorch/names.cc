@@ -57,6 +57,8 @@ std::optional<Meaning> MeaningOfKnownSpan(std::string_view name) {
   }
   if (name.starts_with("enumerate(DataLoader)"))
     return Meaning{.role = Role::kLoader, .scope = "DataLoader", .outside_passes = true};
+  if (name == "PyDataset")
+    return Meaning{.role = Role::kLoader, .scope = name, .outside_passes = true};
   if (name.starts_with("Optimizer.")) {
     return Meaning{
         .role = name.starts_with("Optimizer.step#") ? Role::kOptimizerStep : Role::kAnnotation,

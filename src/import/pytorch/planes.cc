@@ -174,8 +174,10 @@ class PlaneMaker {
       stats.Text(std::string(fact::kSetting).append(name), TextOf(value));
     };
     for (const auto& [key, value] : trace_.header) {
-      if (key.ends_with("_version") || key.starts_with("with_") || key == "record_shapes" ||
-          key == "profile_memory")
+      if (key.starts_with(fact::kRunFigure) || key.starts_with(fact::kJobSetting))
+        stats.Text(TextOf('"' + key + '"'), TextOf(value));
+      else if (key.ends_with("_version") || key.starts_with("with_") || key == "record_shapes" ||
+               key == "profile_memory")
         add_setting(key, value);
     }
     add_setting("nccl_version", MemberOf(job, "nccl_version"));

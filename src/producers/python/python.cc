@@ -13,7 +13,8 @@ namespace xplainer::producers::python {
 namespace {
 
 constexpr std::array kLoaderRules = {
-    NameRule{Role::kLoader, "enumerate(DataLoader)*|*DataLoaderIter*|*MpDeviceLoader*"}};
+    NameRule{Role::kLoader,
+             "enumerate(DataLoader)*|DataLoader|PyDataset|*DataLoaderIter*|*MpDeviceLoader*"}};
 
 struct FrameRule {
   Role role;
@@ -79,6 +80,8 @@ class PythonProducer : public Producer {
         types[i] = CallbackFrame(callbacks_are_ops);
       if (MatchesAny(name, "*MultiProcessingDataLoader*|*MpDeviceLoader*|*::Prefetch"))
         types[i].from_queue = true;
+      // `xplainer run` makes these two.
+      if (MatchesAny(name, "DataLoader|PyDataset")) types[i].function = name;
     });
     ClassifyByName(threads, kLoaderRules, types);
   }

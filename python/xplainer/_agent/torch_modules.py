@@ -1,0 +1,135 @@
+"""Names PyTorch's modules in a capture, and notes what their calls show of the job."""
+
+from __future__ import annotations
+
+import re
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from .hooks import Hooks
+from .observer import Observations
+from .samples import Batch, arrays_in
+
+torch: Any = sys.modules["torch"]
+
+READS_SEQUENCES = re.compile("Attention|Transformer|LSTM|GRU|RNN")
+
+
+class Thread(threading.local):
+    module: Any = None  # The innermost one that is being called.
+
+
+def kind_of(module: Any) -> str:
+    """A class that is made inside a function has one name for all that it is made for."""
+    kind = type(module)
+    if "<locals>" in kind.__qualname__ and not module._modules and not module._parameters:
+        cells = getattr(kind.forward, "__closure__", None) or ()
+        free = dict(zip(kind.forward.__code__.co_freevars, cells)) if cells else {}
+        if "func" in free:
+            return str(getattr(free["func"].cell_contents, "__name__", kind.__name__))
+    return str(kind.__name__)
+
+
+def hide_from_compiler(hooks: Hooks) -> None:
+    """It may trace through a wrapper, but must not compile one as a function of its own."""
+    for is_open in (False, True):
+        wrapper = hooks.wrap(len, lambda *_: None, is_open)
+        sys.modules["torch._dynamo.eval_frame"].skip_code(wrapper.__code__)
+
+
+class Model:
+    """What is the same in each call of an outermost module."""
+
+    def __init__(self, module: Any) -> None:
+        parts = list(torch.nn.Module.modules(module))
+        self.name = type(getattr(module, "_orig_mod", module)).__name__
+        self.has_batch_second = any(vars(each).get("batch_first") is False for each in parts)
+        self.reads_tokens = any(isinstance(each, torch.nn.Embedding) for each in parts) and any(
+            READS_SEQUENCES.search(type(each).__name__) for each in parts
+        )
+
+
+class Modules:
+    def __init__(self, capture: Observations) -> None:
+        self.capture = capture
+        self.paths: dict[int, str] = {}  # Attribute paths, by id.
+        self.models: dict[int, Model] = {}
+        self.thread = Thread()
+        self.parameters = 0
+
+    def enter(self, module: Any) -> Callable[[], None]:
+        caller, self.thread.module = self.thread.module, module
+        name = self.scope_of(module, caller)
+        end = self.capture.annotate_always(name) if name else bool
+        self.note_autocast()
+
+        def leave() -> None:
+            end()
+            self.thread.module = caller
+
+        return leave
+
+    def scope_of(self, module: Any, caller: Any) -> str | None:
+        """Its attribute path from the module that calls it, as in "blocks.0"."""
+        if id(module) not in self.paths:
+            for path, each in torch.nn.Module.named_modules(module):
+                self.paths.setdefault(id(each), path)
+        outer = self.paths.get(id(caller))
+        name = self.paths[id(module)].removeprefix(f"{outer}." if outer else "")
+        if name:
+            return f"{kind_of(module)}_{name}" if name.isdigit() else name
+        return None if type(module) is type(caller) else kind_of(module)
+
+    def note_autocast(self) -> None:
+        settings = self.capture.settings
+        if settings.get("autocast", "off") == "off" and torch._C._is_any_autocast_enabled():
+            device = "cuda" if torch.is_autocast_enabled() else "cpu"
+            older = getattr(
+                torch, f"get_autocast_{'gpu' if device == 'cuda' else 'cpu'}_dtype", None
+            )
+            dtype = (
+                torch.get_autocast_dtype(device)
+                if hasattr(torch, "get_autocast_dtype")
+                else older()
+            )  # type: ignore[misc]
+            settings.put("autocast", str(dtype).removeprefix("torch."))
+
+    def note_call(self, module: Any, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        """For an outermost one."""
+        self.note_autocast()
+        if id(module) not in self.models:
+            self.models[id(module)] = Model(module)
+            self.note_parameters(module)
+        model = self.models[id(module)]
+        first = next(arrays_in([*arguments[:1], keywords]), ("", None))[1]
+        if first is None:
+            return
+        ids = keywords.get("input_ids")
+        is_ids = model.reads_tokens and not first.dtype.is_floating_point
+        batch = Batch.of(
+            {"input_ids": first if ids is None else ids} if is_ids or ids is not None else first
+        )
+        if model.has_batch_second or first.ndim < 2:
+            batch = batch._replace(samples=0)
+        basis = f"the first dimension of {model.name}'s input"
+        self.capture.samples.add((id(module), torch.is_grad_enabled()), basis, batch, is_sure=False)
+
+    def note_parameters(self, module: Any) -> None:
+        """Those of the largest model. The first FSDP shows only this rank's, so they stay unknown."""
+        parameters = list(torch.nn.Module.parameters(module))
+        if any(
+            torch.nn.parameter.is_lazy(each)
+            or hasattr(each, "_is_flat_param")
+            or hasattr(each, "_fsdp_flattened")
+            or hasattr(each, "ds_numel")
+            for each in parameters
+        ):
+            return
+        count = sum(each.numel() for each in parameters)
+        if count > self.parameters:
+            self.parameters = count
+            self.capture.settings.put("parameters", count)
+            trained = sum(each.numel() for each in parameters if each.requires_grad)
+            self.capture.settings.put("trainable_parameters", trained)

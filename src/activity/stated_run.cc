@@ -1,0 +1,31 @@
+#include "activity/stated_run.h"
+
+#include <algorithm>
+
+namespace xplainer::activity {
+
+void StatedRun::Add(const StatedRun& other) {
+  present = present || other.present;
+  threads = std::max(threads, other.threads);
+  settings.insert(other.settings.begin(), other.settings.end());
+  if (other.processes > 0) {
+    if (processes == 0) intake = other.intake;
+    processes += other.processes;
+    const double weight = static_cast<double>(other.processes) / static_cast<double>(processes);
+    intake.samples += (other.intake.samples - intake.samples) * weight;
+    intake.tokens += (other.intake.tokens - intake.tokens) * weight;
+  }
+  if (loading.cores == 0) loading = other.loading;
+  // One rank often saves or evaluates for all, and the others wait for that inside their steps.
+  const auto aside = [](const WholeRun& run) {
+    return std::pair(run.wall_ps > 0, run.evaluation.ps + run.checkpoints.ps);
+  };
+  if (aside(other.whole) > aside(whole)) whole = other.whole;
+}
+
+std::string_view StatedRun::Setting(std::string_view name) const {
+  const auto found = settings.find(name);
+  return found == settings.end() ? std::string_view() : found->second;
+}
+
+}  // namespace xplainer::activity
