@@ -88,8 +88,9 @@ def frameworks_in_use() -> list[str]:
 
 def captured_in(folder: Path, block: Block | None) -> list[bytes]:
     files = [*folder.rglob("*.xplane.pb"), *folder.glob("*.pt.trace.json")]
-    for file in files if block else ():
-        block.add_to(str(file))  # type: ignore[union-attr]
+    if block:
+        for file in files:
+            block.add_to(str(file))
     return [file.read_bytes() for file in files]
 
 
@@ -148,7 +149,10 @@ def median_busy_ps(profile: Profile) -> int | None:
 
 
 class Measurement(Result):
-    """Table `calls`, with a row for each compiled program that the function ran."""
+    """Table `calls`, with a row for each compiled program that the function ran.
+
+    Eager PyTorch runs none, so it gets the tables of `summary`, with each call as a step.
+    """
 
     def __init__(self, profile: Profile, repeats: int, marked: bool = False) -> None:
         super().__init__(profile._run("calls"), "calls")
@@ -158,6 +162,8 @@ class Measurement(Result):
         self.per_call_ps: int | None = total_ps // repeats if rows else None
         if marked:
             self.per_call_ps = median_busy_ps(profile)
+        if marked and not rows:
+            super().__init__(profile._run("summary"), "summary")
         #: For other questions about these calls.
         self.profile = profile
 

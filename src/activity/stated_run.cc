@@ -15,7 +15,10 @@ void StatedRun::Add(const StatedRun& other) {
     intake.samples += (other.intake.samples - intake.samples) * weight;
     intake.tokens += (other.intake.tokens - intake.tokens) * weight;
   }
-  if (loading.cores == 0) loading = other.loading;
+  const auto slowness = [](const Loading& each) {
+    return std::pair(each.batches.ps / std::max<std::int64_t>(each.batches.count, 1), each.cores);
+  };
+  if (slowness(other.loading) > slowness(loading)) loading = other.loading;
   // One rank often saves or evaluates for all, and the others wait for that inside their steps.
   const auto aside = [](const WholeRun& run) {
     return std::pair(run.wall_ps > 0, run.evaluation.ps + run.checkpoints.ps);

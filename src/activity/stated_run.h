@@ -73,7 +73,7 @@ struct StatedRun {
   std::int64_t threads = 0;  // That have taken steps.
   JobSettings settings;
   Intake intake;
-  Loading loading;
+  Loading loading;  // The slowest process's.
   WholeRun whole;
   std::int64_t processes = 0;  // Those that `intake` is the mean of.
 

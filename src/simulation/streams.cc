@@ -18,8 +18,14 @@ constexpr float kLeadRounding = 4 * std::numeric_limits<float>::epsilon();
 // A CPU's ops run on any thread, and only its collectives wait beside the rest.
 constexpr std::uint32_t kCollectivesOfCpu = UINT32_MAX;
 
-std::uint32_t StreamOf(const activity::Site& site) {
-  if (site.stream != 0) return site.stream;
+// Requests that take turns on several threads wait for the host's code, and not for each other.
+bool HasOwnStream(const HostPart& part, const activity::Site& site) {
+  return site.stream != 0 &&
+         (part.activity.run.threads <= 1 || !part.activity.devices[site.device].runs_inline);
+}
+
+std::uint32_t StreamOf(const HostPart& part, const activity::Site& site) {
+  if (HasOwnStream(part, site)) return site.stream;
   return site.kind == activity::Kind::kCommunication ? kCollectivesOfCpu : 0;
 }
 
@@ -66,8 +72,8 @@ void AddSlices(const HostPart& part, const steps::DeviceSteps& device,
                              op.begins_execution == 0 && device.device->runs_inline, follows});
   };
   const activity::Site& site = part.activity.sites[ops.front().site];
-  const bool shared = !site.is_kernel && StreamOf(site) != kCollectivesOfCpu &&
-                      (site.stream == 0 ||
+  const bool shared = !site.is_kernel && StreamOf(part, site) != kCollectivesOfCpu &&
+                      (!HasOwnStream(part, site) ||
                        std::ranges::any_of(ops, [](const Interval& op) { return op.parent != 0; }));
   if (!shared) {
     for (const Interval& op : ops) {
@@ -169,7 +175,7 @@ DeviceStreams StreamsOf(const HostPart& part, const steps::DeviceSteps& device,
     const activity::Site& site = part.activity.sites[op->site];
     const std::int32_t step = StepOf(part, device, *op);
     if (step > block.last_step) continue;
-    Found& found = by_stream[StreamOf(site)];
+    Found& found = by_stream[StreamOf(part, site)];
     if (step >= block.first_step || (!part.has_launches() && op->end_ps > window.start_ps)) {
       found.ops.push_back(*op);
       if (site.kind == activity::Kind::kCompute) found.compute_ps += op->range().duration_ps();

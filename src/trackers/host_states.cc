@@ -336,9 +336,10 @@ bool HostStates::EnterRuntime(Thread& thread, const Span& span, const SpanType& 
 }
 
 void HostStates::Enter(Thread& thread, const Span& span, const SpanType& type) {
-  // These steps' events do not nest with the others.
+  // These steps' events do not nest with the others, nor do those that go from thread to thread.
   if (span.role == Role::kProfilerStep || span.role == Role::kProgramStep ||
-      span.role == Role::kOther) {
+      span.role == Role::kOther ||
+      (span.marks == MarkerSource::kAnnotation && activity_.run.threads > 1)) {
     if (span.marks) Mark(thread, span, type, {});
     return;
   }

@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+import textwrap
 
 import pytest
+from twins import JAX, TORCH
 from command import ROOT
 
 import xplainer
@@ -130,3 +132,46 @@ calls(xplainer.measure(drop, x, repeats=3))
 """)
     once = ["[('jit_cube', 1)]", "['jit_cube']"]
     assert said.splitlines() == [*once * 3, "[('jit_cube', 3)]"]
+
+
+NOTEBOOK = """
+import sys, time, xplainer
+{framework}
+
+def load():
+    time.sleep(0.02)
+
+with xplainer.trace() as traced:
+    for _ in range(8):
+        load()
+        step()
+assert sys.gettrace() is None
+summary = traced.profile.summary()
+assert summary["advice"].to_pylist()[0]["name"].endswith(" load"), summary
+"""
+IN_PYTORCH = """
+assert "Sequential/Linear_0" in {row["name"] for row in summary["scopes"].to_pylist()}
+assert not hasattr(nn.Module.__call__, "__wrapped__")
+measured = xplainer.measure(net, torch.ones(8, 16), repeats=6)
+assert measured.per_call_ps > 0
+assert "Sequential/Linear_" in repr(measured), measured
+
+def collate(rows):
+    load()
+
+with xplainer.trace() as traced:
+    for _ in torch.utils.data.DataLoader(range(8), collate_fn=collate):
+        step()
+(advice, *_) = traced.profile.summary()["advice"].to_pylist()
+assert " load)" in advice["evidence"] and "`num_workers` is 0" in advice["action"], advice
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("framework", "more"), [(TORCH, IN_PYTORCH), (JAX + "    step()", "")], ids=["torch", "jax"]
+)
+def test_a_block_gets_the_names_that_run_gives(tmp_path, framework, more):
+    path = tmp_path / "notebook.py"
+    path.write_text(NOTEBOOK.format(framework=textwrap.dedent(framework)) + more)
+    subprocess.run([sys.executable, path], check=True, timeout=300)

@@ -6,7 +6,6 @@ import enum
 import statistics
 import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
 
@@ -35,10 +34,6 @@ class Mode(enum.Enum):
     EVALUATING = enum.auto()  # Without them, and in its mode for evaluation.
 
 
-class Presence:
-    """It goes with its thread."""
-
-
 class Beat:
     """One thing that repeats, on the main thread or on any of the others."""
 
@@ -60,7 +55,6 @@ class Beat:
         self.untraced_periods_s: deque[float] = deque(maxlen=MOST_TIMED_STEPS)
         self.seen = threading.local()  # Ids of threads that have ended are given out again.
         self.threads = 0
-        self.live_threads: weakref.WeakSet[object] = weakref.WeakSet()
         # The rest is kept by WholeRun.
         self.pace: Pace | None = None
         self.lead_steps = 0  # Those of the weightiest beat, at this one's last call.
@@ -78,8 +72,7 @@ class Beat:
 
     def note_thread(self) -> None:
         if not vars(self.seen):
-            self.seen.here = Presence()
-            self.live_threads.add(self.seen.here)
+            self.seen.here = True
             self.threads += 1
 
 

@@ -224,7 +224,8 @@ class FrameTracer:
                     frame.f_trace_lines = False
                 self.name(span, frame.f_lineno if frame.f_trace_lines else None)
             elif self.is_passed_over(frame):
-                below.append(frame)
+                if not code.co_flags & SUSPENDS:  # Its turn would end unnoticed.
+                    below.append(frame)
             else:
                 self.files.note_driver(frame)
         self.pass_over(below[0])

@@ -54,7 +54,7 @@ class Sessions:
         self.order.reached(
             Stage.CAPTURING, "the script was killed before its profiler could save anything"
         )
-        bounds = Bounds(self.order, len(beat.live_threads))
+        bounds = Bounds(self.order, min(beat.threads, threading.active_count()))
         self.capture = Capture(profiler, beat, bounds, self.watch)
         self.owner = self.capture.owner
         self.capture.start()

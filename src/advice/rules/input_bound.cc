@@ -7,7 +7,8 @@ namespace xplainer::advice {
 namespace {
 
 // "97% of a batch's 21 ms is in data.py:16 collate", or empty.
-std::string WhereItLoads(const activity::Loading& loading) {
+std::string WhereItLoads(const activity::StatedRun& run) {
+  const activity::Loading& loading = run.loading;
   constexpr double kLeastNamedShare = 0.2;
   if (!loading.only_function.empty()) return "its batches come from " + loading.only_function;
   if (loading.batches.count == 0 || loading.batches.ps == 0) return "";
@@ -19,7 +20,8 @@ std::string WhereItLoads(const activity::Loading& loading) {
     const double share = std::min(Ratio(ps, loading.batches.ps), 1.0);
     if (share >= kLeastNamedShare) parts.push_back(fmt::format("{:.0f}% in {}", 100 * share, name));
   }
-  return fmt::format("a batch takes {}{}{}", FormatPs(loading.batches.ps / loading.batches.count),
+  return fmt::format("{}a batch takes {}{}{}", run.processes > 1 ? "on the slowest rank " : "",
+                     FormatPs(loading.batches.ps / loading.batches.count),
                      parts.empty() ? "" : ", ", Listed(parts));
 }
 
@@ -83,7 +85,7 @@ std::optional<Evidence> CheckInputBound(const Topic& topic, const Job& job) {
                     .sign = row == CauseName(Cause::kInput) ? "" : row,
                     .facts = Contains(row, "Loader") ? kDataLoader : kAlways,
                     .action = RemedyBySettings(job)};
-  if (const std::string where = WhereItLoads(job.run.loading); !where.empty())
+  if (const std::string where = WhereItLoads(job.run); !where.empty())
     evidence.sign += (evidence.sign.empty() ? "" : "; ") + where;
   return evidence;
 }
