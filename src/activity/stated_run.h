@@ -12,6 +12,8 @@ namespace xplainer::activity {
 inline constexpr std::string_view kEvaluation = "evaluation";
 inline constexpr std::string_view kCheckpoint = "checkpoint";
 inline constexpr std::string_view kLogging = "logging";
+// And the module inside which Lightning runs the user's whole step.
+inline constexpr std::string_view kDataParallelModel = "DistributedDataParallel";
 
 // By the names and in the spelling that the user's code has for them.
 using JobSettings = std::map<std::string, std::string, std::less<>>;

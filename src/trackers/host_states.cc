@@ -66,7 +66,7 @@ bool IsOperator(Role role) {
 // Other tracers take a library's frames for the user's too, so this is only asked under `run`.
 bool IsLibrarys(Role role, std::string_view annotation) {
   return role == Role::kOptimizerStep || annotation == kEvaluation || annotation == kCheckpoint ||
-         annotation == kLogging;
+         annotation == kLogging || annotation == kDataParallelModel;
 }
 
 // One of an eager program's many calls, which are only worth telling apart if they block.

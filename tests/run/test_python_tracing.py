@@ -5,8 +5,8 @@ import sys
 import textwrap
 
 import pytest
-from twins import JAX, TORCH
 from command import ROOT
+from twins import JAX, TORCH
 
 import xplainer
 

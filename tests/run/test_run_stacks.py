@@ -90,15 +90,23 @@ def test_lightnings_dataset_is_named_in_its_worker(tmp_path, method):
     assert [phases_of(summary)[name]["count"] for name in ("evaluation", "checkpoints")] == [2, 1]
 
 
-def test_lightnings_training_step_is_not_the_optimizer_around_it(tmp_path):
-    summary = stack_twins(tmp_path, "lightning_fit", "--decode-ms", 0, "--step-ms", 30).summary
+def on_loopback():
+    return {**os.environ, "LD_PRELOAD": str(loopback_library()), "GLOO_SOCKET_IFNAME": "lo"}
+
+
+@pytest.mark.parametrize("strategy", ["auto", "ddp"])
+def test_lightnings_training_step_is_not_what_lies_around_it(tmp_path, strategy):
+    planted = ["--decode-ms", 0, "--step-ms", 30, "--strategy", strategy]
+    command = [sys.executable, "-m", "workloads.stacks.lightning_fit", *planted]
+    run("run", "-o", tmp_path, "--", *command, cwd=ROOT, env=on_loopback())
+    summary = report("summary", tmp_path)
     line = line_of("lightning_fit", "options.step_ms")
     assert summary["advice"][0]["name"] == f"lightning_fit.py({line}): training_step"
     assert summary["advice"][0]["saving_ps"] >= 30 * MS
 
 
 def test_fsdp2_under_torchrun(tmp_path):
-    environment = {**os.environ, "LD_PRELOAD": str(loopback_library()), "GLOO_SOCKET_IFNAME": "lo"}
+    environment = on_loopback()
 
     def command():
         launcher = ["-m", "torch.distributed.run", "--nproc-per-node", "2"]

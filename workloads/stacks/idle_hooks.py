@@ -1,4 +1,4 @@
-"""usage: FRAMEWORK LAYERS. Prints the seconds of a step that is nearly all calls, to time hooks by."""
+"""usage: FRAMEWORK LAYERS. Prints the seconds of a step that is nearly all calls."""
 
 import statistics
 import sys

@@ -17,6 +17,7 @@ parser.add_argument("--workers", type=int, default=1)
 parser.add_argument("--start-method", default="fork")
 parser.add_argument("--decode-ms", type=float, default=10)
 parser.add_argument("--step-ms", type=float, default=0)
+parser.add_argument("--strategy", default="auto")
 parser.add_argument("--step-file")
 options = parser.parse_args()
 stopwatch = Stopwatch()
@@ -72,6 +73,7 @@ def fit(folder: str) -> None:
     validation = torch.utils.data.DataLoader(torch.utils.data.Subset(Images(), range(8)), 4)
     trainer = lightning.Trainer(
         max_epochs=1,
+        strategy=options.strategy,
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,

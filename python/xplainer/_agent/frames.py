@@ -19,6 +19,7 @@ from collections.abc import Callable, Generator
 from types import CodeType, FrameType
 from typing import Any
 
+from . import WRAPPER_FILE
 from .stack import is_the_scripts, outward, stack
 from .whose_code import Files, Whose
 
@@ -118,12 +119,12 @@ class FrameTracer:
         self.adopt(stack())
 
     def begin_call(self, names_lines: bool = True) -> None:
-        """Follows only what the open hook around the caller goes on to call."""
+        """Follows only what the hook around the caller goes on to call."""
         self.renew_budget()
         self.names_lines = names_lines
         hook = None
         for frame in reversed(stack()):
-            if self.files.whose(frame) is not Whose.OPAQUE:
+            if frame.f_code.co_filename.startswith(WRAPPER_FILE):
                 break
             hook = frame
         if self.enabled and hook:
@@ -179,7 +180,7 @@ class FrameTracer:
             frame.f_trace, frame.f_trace_lines = None, True
 
     def catch_up(self) -> None:
-        """For the ends that cannot be noticed: those of a generator's turn, of a loop and of a rest.
+        """For the ends that cannot be noticed: of a generator's turn, a loop and a rest.
 
         A library that was left alone, and now proves to run the model, is followed again too.
         """
@@ -373,7 +374,7 @@ class FrameTracer:
             self.leave_loop_alone(frame)
 
     def leave_loop_alone(self, frame: FrameType) -> None:
-        """The loop's own body is dense, or its driver's. It is followed again from a later launch."""
+        """Its body is dense, or its driver's. It is followed again from a later launch."""
         loop = next((span for span in reversed(self.spans) if span.is_loop), None)
         called = None
         for each in outward(frame) if loop else ():

@@ -51,7 +51,7 @@ class Fit:
         settings = self.observer.settings
         settings.copy_from(model, ("steps_per_execution", "jit_compile", "run_eagerly"))
         settings.put("dtype_policy", getattr(getattr(model, "dtype_policy", None), "name", ()))
-        if getattr(model, "built", False):
+        if model is not None and getattr(model, "built", False):
             settings.put("parameters", int(model.count_params()))
         self.batch_size = int(getattr(adapter, "batch_size", None) or 0)
         if not self.batch_size and type(adapter).__name__ == "TFDatasetAdapter":
@@ -81,7 +81,7 @@ class Fit:
         return watched
 
     def on_next(self, adapter: Any) -> Leave | None:
-        if adapter is not getattr(self.training(), "data_adapter", None):
+        if id(adapter) != id(getattr(self.training(), "data_adapter", None)):
             return None
         capture, dataset = self.observer.capture, adapter.py_dataset
         end_event = capture.annotate("PyDataset") if capture else bool

@@ -132,9 +132,9 @@ class Steps:
 
     def on_model(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:
         count = self.count(Kind.CALL, None, arguments[0])
-        if count and (modules := self.captured_modules()) and not is_in_autograd():
-            if not self.observer.whole_run.is_evaluating():
-                modules.note_call(arguments[0], arguments[1:], keywords)
+        modules = self.captured_modules() if count else None
+        if modules and not is_in_autograd() and not self.observer.whole_run.is_evaluating():
+            modules.note_call(arguments[0], arguments[1:], keywords)
         return count
 
     def on_module(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:

@@ -29,8 +29,8 @@ def place_of_batch(
         return None
     leaves = jax.tree_util.tree_leaves(output)
     results = {(each.shape, each.dtype) for each in leaves if hasattr(each, "dtype")}
-    for place, (name, argument) in enumerate(zip(names, arguments)):
-        arrays = [array for _, array in arrays_in(argument)]
+    for place, name in enumerate(names[: len(arguments)]):
+        arrays = [array for _, array in arrays_in(arguments[place])]
         if not arrays or not BATCH_NAMES.fullmatch(name) or arrays[0].ndim < 2:
             continue
         is_state = name == "x" and all((each.shape, each.dtype) in results for each in arrays)

@@ -27,7 +27,7 @@ class Clock:
         self.counts = dict.fromkeys(Phase.ALL, 0)
         self.open: dict[object, str] = {}
         self.since_s = 0.0
-        self.lock = _thread.RLock()  # type: ignore[attr-defined]
+        self.lock = _thread.RLock()
 
     def settle(self) -> float:
         now_s = time.monotonic()

@@ -155,9 +155,9 @@ class Recorder:
             )
         sessions.end_if_cut(sys._getframe())
         is_due = beat is self.marker and self.next_step is not None and beat.steps >= self.next_step
-        if is_due and not sessions.capture and self.order.is_due():
-            if profiler.may_start(sys._getframe()):
-                self.begin_capture(profiler, beat)
+        is_due = is_due and self.order.is_due()
+        if is_due and not sessions.capture and profiler.may_start(sys._getframe()):
+            self.begin_capture(profiler, beat)
 
     def await_order(self, beat: Beat) -> None:
         """For a capture that is put off until some time, or until it is asked for."""
@@ -247,7 +247,7 @@ class Recorder:
     def on_sudden_exit(self, *_: object, **__: object) -> None:
         """`multiprocessing` ends its processes so. Handlers and watchdogs do too, in a hurry."""
         frame, capture = sys._getframe(), self.sessions.capture
-        is_safe = capture and on_main_thread() and capture.may_stop(frame)
+        is_safe = on_main_thread() and (capture is None or capture.may_stop(frame))
         if is_safe and not is_in_a_signal_handler(frame):
             self.on_exit()
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator, Mapping
+from collections import UserDict
+from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from .statement import Statement
 
+ARRAY_PACKAGES = ("torch", "torchvision", "numpy", "jax", "jaxlib", "tensorflow")
 TOKEN_NAMES = ("input_ids", "tokens", "token_ids")
 #: A batch is looked into only so far.
 DEEPEST, MOST_ITEMS = 3, 32
@@ -16,25 +18,18 @@ DEEPEST, MOST_ITEMS = 3, 32
 
 def arrays_in(value: Any, name: object = "", depth: int = 0) -> Iterator[tuple[object, Any]]:
     """Those with a dimension, each with its key. It runs no code of the user's."""
-    if type(value).__module__.partition(".")[0] in (
-        "torch",
-        "numpy",
-        "jax",
-        "jaxlib",
-        "tensorflow",
-    ):
-        if hasattr(value, "dtype") and getattr(value, "ndim", 0) and not is_ragged(value):
+    package = str(type(value).__module__).partition(".")[0]
+    if package in ARRAY_PACKAGES and hasattr(value, "dtype"):
+        if getattr(value, "ndim", None) and not is_ragged(value):
             yield name, value
         return
-    if type(value).__module__.startswith("transformers.") and isinstance(value, Mapping):
-        value = getattr(value, "data", None)
-    items: Any = ()
+    if package == "transformers" and isinstance(value, UserDict):
+        value = value.data
+    items: Iterable[tuple[object, Any]] = ()
     if isinstance(value, dict):
         items = dict.items(value)
-    elif isinstance(value, (tuple, list)):
-        items = (
-            (name, each) for each in (tuple if isinstance(value, tuple) else list).__iter__(value)
-        )  # type: ignore[arg-type]
+    elif type(value) is list or isinstance(value, tuple):
+        items = ((name, each) for each in value)
     for key, each in itertools.islice(items, MOST_ITEMS if depth < DEEPEST else 0):
         yield from arrays_in(each, key, depth + 1)
 

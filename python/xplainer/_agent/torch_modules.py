@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import os
 import re
 import sys
 import threading
@@ -11,9 +13,11 @@ from typing import Any
 from .hooks import Hooks
 from .observer import Observations
 from .samples import Batch, arrays_in
+from .tracers import Tracers
 
 torch: Any = sys.modules["torch"]
 
+MODULE_CALLS = ("_wrapped_call_impl", "_call_impl", "inner")
 READS_SEQUENCES = re.compile("Attention|Transformer|LSTM|GRU|RNN")
 
 
@@ -22,14 +26,27 @@ class Thread(threading.local):
 
 
 def kind_of(module: Any) -> str:
-    """A class that is made inside a function has one name for all that it is made for."""
+    """Hugging Face's `kernels` wraps functions in modules, whose classes all have one name."""
     kind = type(module)
-    if "<locals>" in kind.__qualname__ and not module._modules and not module._parameters:
-        cells = getattr(kind.forward, "__closure__", None) or ()
-        free = dict(zip(kind.forward.__code__.co_freevars, cells)) if cells else {}
+    if "<locals>" in kind.__qualname__ and inspect.isfunction(kind.forward):
+        free = kind.forward.__code__.co_freevars
         if "func" in free:
-            return str(getattr(free["func"].cell_contents, "__name__", kind.__name__))
+            wrapped = kind.forward.__closure__[free.index("func")].cell_contents  # type: ignore[index]
+            return str(getattr(wrapped, "__name__", kind.__name__))
     return str(kind.__name__)
+
+
+def autocast_type() -> object:
+    on_gpu = torch.is_autocast_enabled()
+    if hasattr(torch, "get_autocast_dtype"):
+        return torch.get_autocast_dtype("cuda" if on_gpu else "cpu")
+    return torch.get_autocast_gpu_dtype() if on_gpu else torch.get_autocast_cpu_dtype()
+
+
+def has_no_true_size(parameter: Any) -> bool:
+    """It is not made yet, or is this rank's part under DeepSpeed or the first FSDP."""
+    marks = ("ds_numel", "_is_flat_param", "_fsdp_flattened")
+    return torch.nn.parameter.is_lazy(parameter) or any(hasattr(parameter, each) for each in marks)
 
 
 def hide_from_compiler(hooks: Hooks) -> None:
@@ -60,6 +77,8 @@ class Modules:
         self.parameters = 0
 
     def enter(self, module: Any) -> Callable[[], None]:
+        if getattr(vars(module).get("forward"), "__name__", "") == "wrapped_forward":
+            return self.follow_step()
         caller, self.thread.module = self.thread.module, module
         name = self.scope_of(module, caller)
         end = self.capture.annotate_always(name) if name else bool
@@ -70,6 +89,13 @@ class Modules:
             self.thread.module = caller
 
         return leave
+
+    def follow_step(self) -> Callable[[], None]:
+        """Under DDP, Lightning passes `training_step` off as the model's `forward`."""
+        frames = Tracers(self.capture.annotate, [os.path.dirname(torch.__file__)])
+        frames.files[torch.nn.modules.module.__file__].passages = MODULE_CALLS
+        frames.follow_this_thread().begin_call()
+        return frames.stop
 
     def scope_of(self, module: Any, caller: Any) -> str | None:
         """Its attribute path from the module that calls it, as in "blocks.0"."""
@@ -85,16 +111,7 @@ class Modules:
     def note_autocast(self) -> None:
         settings = self.capture.settings
         if settings.get("autocast", "off") == "off" and torch._C._is_any_autocast_enabled():
-            device = "cuda" if torch.is_autocast_enabled() else "cpu"
-            older = getattr(
-                torch, f"get_autocast_{'gpu' if device == 'cuda' else 'cpu'}_dtype", None
-            )
-            dtype = (
-                torch.get_autocast_dtype(device)
-                if hasattr(torch, "get_autocast_dtype")
-                else older()
-            )  # type: ignore[misc]
-            settings.put("autocast", str(dtype).removeprefix("torch."))
+            settings.put("autocast", str(autocast_type()).removeprefix("torch."))
 
     def note_call(self, module: Any, arguments: list[Any], keywords: dict[str, Any]) -> None:
         """For an outermost one."""
@@ -117,15 +134,9 @@ class Modules:
         self.capture.samples.add((id(module), torch.is_grad_enabled()), basis, batch, is_sure=False)
 
     def note_parameters(self, module: Any) -> None:
-        """Those of the largest model. The first FSDP shows only this rank's, so they stay unknown."""
+        """Those of the largest model."""
         parameters = list(torch.nn.Module.parameters(module))
-        if any(
-            torch.nn.parameter.is_lazy(each)
-            or hasattr(each, "_is_flat_param")
-            or hasattr(each, "_fsdp_flattened")
-            or hasattr(each, "ds_numel")
-            for each in parameters
-        ):
+        if any(map(has_no_true_size, parameters)):
             return
         count = sum(each.numel() for each in parameters)
         if count > self.parameters:

@@ -44,7 +44,7 @@ class WholeRun:
         self.recompiles = 0
 
     def begin(self, phase: str, counts: bool | None = None) -> Callable[[], None]:
-        """What another thread does meanwhile, such as a save in the background, holds no step up."""
+        """What another thread does, such as a save in the background, holds no step up."""
         lead = self.lead
         if on_main_thread() or (lead and vars(lead.seen)):
             return self.clock.begin(phase, counts)
