@@ -176,6 +176,11 @@ def torch_step(number: int) -> Iterator[None]:
         wait_for_torch(torch)
 
 
+def is_of_torch(*values: object) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and any(isinstance(each, (torch.nn.Module, torch.Tensor)) for each in values))
+
+
 def measure(
     function: Callable[..., object],
     /,
@@ -199,6 +204,8 @@ def measure(
             sys.modules["jax"].block_until_ready(output)
 
     call()
+    if framework is None and is_of_torch(function, *arguments, *keywords.values()):
+        framework = "torch"
     # Eager PyTorch runs no program whose calls could be timed, so each call is marked as a step.
     marked = "torch" in ([framework] if framework else frameworks_in_use())
     with trace(framework=framework) as traced:

@@ -32,6 +32,8 @@ inline constexpr std::string_view kNnxJit = "nnx.jit";
 inline constexpr std::string_view kIdleEventLoop = "event loop idle";
 inline constexpr std::string_view kWaitingForRequests = "waiting for requests";
 
+enum class RunPhase : std::uint8_t { kNone, kEvaluation, kCheckpoint };
+
 // What a host was doing.
 struct HostState {
   Cause cause = Cause::kUnexplained;
@@ -48,8 +50,8 @@ struct HostState {
   bool encloses_work = false;
   // Its annotation is a library's, so the user's code inside it goes by its own name.
   bool gives_way = false;
-  // It last ran in a library's evaluation.
-  bool in_evaluation = false;
+  // The library's phase that it last ran in.
+  RunPhase phase = RunPhase::kNone;
   // A state that has the annotation around `annotation`, or 0.
   std::uint32_t outer = 0;
   // How often its annotation began, and over what time. One that is brief leaves no stretch.

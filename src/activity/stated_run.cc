@@ -6,6 +6,7 @@ namespace xplainer::activity {
 
 void StatedRun::Add(const StatedRun& other) {
   present = present || other.present;
+  put_off = put_off || other.put_off;
   threads = std::max(threads, other.threads);
   settings.insert(other.settings.begin(), other.settings.end());
   if (other.processes > 0) {

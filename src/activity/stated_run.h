@@ -23,6 +23,21 @@ struct Spent {
   std::int64_t count = 0;
 };
 
+// What comes again and again between the steps. The first may also import, or fill a cache.
+struct Recurring {
+  std::int64_t ps = 0;
+  std::int64_t count = 0;
+  std::int64_t first_ps = 0;
+};
+
+// How long the loop waited for its loader, after the warm-up.
+struct LoaderWaits {
+  std::int64_t all_ps = 0;
+  std::int64_t first_batches_ps = 0;  // Of its epochs.
+  std::int64_t untraced_ps = 0;
+  std::int64_t captured_median_ps = 0;  // In one step.
+};
+
 struct Periods {
   std::int64_t mean_ps = 0;  // Both are 0 if there were none.
   std::int64_t median_ps = 0;
@@ -36,8 +51,8 @@ struct WholeRun {
   std::int64_t start_up_ps = 0;
   Spent compiling;
   Spent steps;
-  Spent evaluation;
-  Spent checkpoints;
+  Recurring evaluation;
+  Recurring checkpoints;
   Spent profiler;
   // The part of compiling that was for functions which had run in the steps, and the slowest one.
   Spent recompiling;
@@ -48,6 +63,7 @@ struct WholeRun {
   std::int64_t slowest_step_ps = 0;
   Periods captured;
   Periods nearby;  // The untraced steps on both sides of the capture.
+  LoaderWaits waits;
 };
 
 // What one process takes in a mean step. A count is 0 if it is not known.
@@ -72,6 +88,7 @@ struct Loading {
 
 struct StatedRun {
   bool present = false;
+  bool put_off = false;      // The user chose the capture's moment.
   std::int64_t threads = 0;  // That have taken steps.
   JobSettings settings;
   Intake intake;

@@ -177,6 +177,21 @@ bool RecomputesMuch(const activity::Activity& activity) {
   return remat_ps * kPartsOfOpTime > all_ps;
 }
 
+void LookAtPipeline(const activity::Activity& activity, JobFacts& facts) {
+  const auto waits = [&](const activity::Stretch& each) {
+    return activity.host.states[each.state].cause == activity::Cause::kInput;
+  };
+  if (std::ranges::none_of(SampleOf(activity.host.stretches), waits) &&
+      std::ranges::all_of(activity.devices,
+                          [](const auto& each) { return each.input_waits.empty(); }))
+    return;
+  const std::vector<activity::Stage> stages = activity.recording->ReadInputPipeline({});
+  const auto slowest = std::ranges::max_element(stages, {}, &activity::Stage::blocking_ps);
+  if (slowest == stages.end() || slowest->blocking_ps == 0) return;
+  facts.slowest_stage = slowest->name;
+  if (Contains(slowest->path, "Prefetch::")) facts.known |= kPrefetches;
+}
+
 JobFacts::Memory FullestMemory(const activity::Activity& activity) {
   JobFacts::Memory fullest;
   for (const auto& [name, allocator] : activity.recording->ReadAllocations().by_name) {
@@ -264,6 +279,7 @@ std::string DescribeFacts(Facts facts) {
       {kInNnxJit, "for nnx.jit"},
       {kInIdleEventLoop, "for an idle event loop"},
       {kInEvaluation, "for code in an evaluation"},
+      {kPrefetches, "if tf.data prefetches"},
       {kUnderRun, "under `xplainer run`"},
       {kThreaded, "for requests on several threads"},
       {kAutocast, "if autocast is on"},
@@ -296,6 +312,7 @@ void JobFacts::Add(const JobFacts& other) {
   compile = std::max(compile, other.compile);
   memory = std::ranges::max(memory, other.memory, {}, &Memory::share);
   run.Add(other.run);
+  if (slowest_stage.empty()) slowest_stage = other.slowest_stage;
 }
 
 Facts FactsOfKind(const JobKind& kind) {
@@ -385,6 +402,7 @@ JobFacts FindFacts(const HostView& host, JobKind kind, const steps::HostSteps& s
   if (facts.Has(kPyTorch) &&
       std::ranges::count(activity.ops, "aten::_cudnn_attention_forward", &activity::Op::name) > 0)
     facts.known |= kCudnnAttention;
+  if (facts.Has(kTensorFlow)) LookAtPipeline(activity, facts);
   if (RecomputesMuch(activity)) facts.memory = FullestMemory(activity);
   return facts;
 }

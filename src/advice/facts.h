@@ -101,13 +101,16 @@ enum Fact : Facts {
   kInNnxJit = Bit(73),
   kInIdleEventLoop = Bit(74),
   kInEvaluation = Bit(75),
+  kInCheckpoint = Bit(76),
   // These are about the job again, as `xplainer run` states it.
-  kUnderRun = Bit(76),
-  kThreaded = Bit(77),
-  kAutocast = Bit(78),
-  kEvaluatesBySteps = Bit(79),
-  kSavesBySteps = Bit(80),
-  kActivationCheckpointing = Bit(81),
+  kUnderRun = Bit(77),
+  kThreaded = Bit(78),
+  kAutocast = Bit(79),
+  kEvaluatesBySteps = Bit(80),
+  kSavesBySteps = Bit(81),
+  kActivationCheckpointing = Bit(82),
+  // Its tf.data pipeline has a prefetch.
+  kPrefetches = Bit(83),
 };
 
 // "In PyTorch, on a CUDA GPU", or empty.
@@ -155,6 +158,7 @@ struct JobFacts {
   } memory;
 
   activity::StatedRun run;
+  std::string slowest_stage;  // Of tf.data, if the devices wait for input.
 
   bool Has(Facts facts) const { return (known & facts) == facts; }
   double PerStep(double count) const { return device_steps > 0 ? count / device_steps : 0; }

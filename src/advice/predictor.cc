@@ -67,6 +67,21 @@ std::optional<double> Predictor::SavingPs(simulation::Change change) const {
   return std::max(job_->period_ps() - simulator_.PeriodPs(job_->With(std::move(change))), 0.0);
 }
 
+namespace {
+
+// The part of a step in which a profiler has next to nothing to record.
+double UnrecordedPs(const JobTopics& topics) {
+  double ps = 0;
+  for (const Topic& topic : topics.all()) {
+    const bool is_aside = topic.cause == activity::Cause::kHost && !topic.IsSlowedByTracing() &&
+                          (topic.facts & (kEnclosesWork | kInOperator | kInHostOperator)) == 0;
+    if (is_aside || topic.cause == activity::Cause::kInput) ps += topic.ps;
+  }
+  return ps;
+}
+
+}  // namespace
+
 TracingCost CostOfTracing(const merge::JobSteps& job, const JobTopics& topics,
                           const JobFacts& facts, const Predictor& predictor) {
   // Recording has been seen to make code of tiny calls take up to five times as long.
@@ -82,20 +97,22 @@ TracingCost CostOfTracing(const merge::JobSteps& job, const JobTopics& topics,
   if (job.untraced_ps > 0) {
     constexpr double kMostMeasuredError = 0.05;
     const auto untraced_ps = static_cast<double>(job.untraced_ps);
-    const double usual_ps = stats::Median(periods_ps);
     const double mean_ps = stats::Mean(periods_ps);
+    const double usual_ps = std::min(stats::Median(periods_ps), mean_ps);
     double ps = predictor.tracing_cost_ps() > 0 ? predictor.tracing_cost_ps()
                                                 : std::max(usual_ps - untraced_ps, 0.0);
     // Beside an accelerator, much that was not found in the launches is the job's own change of
     // pace.
     if (facts.Has(kAccelerator) && job.tracing_cost_ps == 0 && ps >= kLeastEstimateShare * usual_ps)
       return {};
+    const double most_ps = mean_ps - UnrecordedPs(topics);
+    if (ps > most_ps) return {};
     // Where the devices set the pace, a slower step has another cause.
     const double idle_ps = std::min(ps, (facts.Has(kAccelerator) ? 1 : kMostShare) * host_idle_ps);
     if (facts.Has(kAccelerator)) {
       ps = idle_ps;
     } else if (ps >= kLeastEstimateShare * usual_ps) {
-      ps = std::max(mean_ps - untraced_ps, ps);
+      ps = mean_ps - untraced_ps > most_ps ? ps : std::max(mean_ps - untraced_ps, ps);
     }
     const bool as_timed = std::abs(mean_ps - ps - untraced_ps) <= kMostMeasuredError * untraced_ps;
     return {ps, idle_ps, as_timed ? "measured" : "estimated"};

@@ -89,6 +89,7 @@ struct Job : JobFacts {
 
   // The profiler's part of the idle time, where that is still in the topics.
   double profiler_idle_ps = 0;
+  double traced_period_ps = 0;
 
   // "about 30 kernels a step", for a count over all devices.
   std::string About(double count, std::string_view what) const;

@@ -159,7 +159,8 @@ std::vector<std::uint32_t> TopicsOfStates(const activity::Activity& activity, Jo
     Topic topic = IdleTopic(state.cause, steps::NameOf(state));
     if (drives[of_state.size()]) topic.facts |= kLaunchesWork;
     if (state.in_operator) topic.facts |= state.launches ? kInOperator : kInHostOperator;
-    if (state.in_evaluation && state.cause == Cause::kHost) topic.facts |= kInEvaluation;
+    if (state.phase != activity::RunPhase::kNone && state.cause == Cause::kHost)
+      topic.facts |= state.phase == activity::RunPhase::kEvaluation ? kInEvaluation : kInCheckpoint;
     if (state.encloses_work) topic.facts |= kEnclosesWork;
     if (!host.optimizer_calls.empty() && topic.subject == host.optimizer_calls[0].name)
       topic.facts |= kOptimizer;

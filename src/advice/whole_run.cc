@@ -3,20 +3,36 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/units.h"
 
 namespace xplainer::advice {
 
-Typicality TypicalityOf(const activity::WholeRun& run) {
+namespace {
+
+constexpr std::int64_t kFewestUntracedSteps = 10;
+
+}  // namespace
+
+std::optional<double> UntracedPacePs(const activity::StatedRun& run) {
+  const activity::Spent untraced = run.whole.untraced;
+  if (run.put_off || run.threads > 1 || untraced.count < kFewestUntracedSteps || untraced.ps == 0)
+    return std::nullopt;
+  return Ratio(untraced.ps, untraced.count);
+}
+
+Typicality TypicalityOf(const activity::WholeRun& run, double counted_ps) {
   // Two stretches of one quiet job differ by less.
   constexpr double kMostRatio = 1.25;
-  constexpr std::int64_t kFewestSteps = 10;
-  if (run.untraced.count < kFewestSteps || run.captured.median_ps == 0 || run.nearby.mean_ps == 0)
+  if (run.untraced.count < kFewestUntracedSteps || run.captured.median_ps == 0 ||
+      run.nearby.mean_ps == 0)
     return {.reason =
                 "too few steps ran outside the capture to tell whether those in it are typical"};
   const double mean_ps = Ratio(run.untraced.ps, run.untraced.count);
-  const auto captured_ps = static_cast<double>(run.captured.mean_ps);
+  // The first leaves out any evaluation in them, and the second a warm-up.
+  const double captured_ps =
+      std::min(static_cast<double>(run.captured.mean_ps), counted_ps > 0 ? counted_ps : HUGE_VAL);
   // The captured steps without a profiler: as uneven as they were, at their neighbours' pace.
   const double untraced_ps = static_cast<double>(run.nearby.median_ps) * captured_ps /
                              static_cast<double>(run.captured.median_ps);

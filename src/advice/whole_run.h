@@ -16,7 +16,12 @@ struct Typicality {
   std::int64_t uncaptured_ps = 0;
 };
 
-Typicality TypicalityOf(const activity::WholeRun& run);
+// `counted_ps` is the mean of the captured steps that the tables count.
+Typicality TypicalityOf(const activity::WholeRun& run, double counted_ps);
+
+// The mean of the run's untraced steps, where that is the job's pace. A server's pace is that of
+// its clients, who may have been away.
+std::optional<double> UntracedPacePs(const activity::StatedRun& run);
 
 // The time that would grow with a longer run: the steps, and what recurs between them.
 std::int64_t LoopPs(const activity::WholeRun& run);

@@ -5,6 +5,7 @@
 
 #include "advice/advise.h"
 #include "advice/rule.h"
+#include "advice/whole_run.h"
 #include "analysis/outline.h"
 #include "analysis/stated_run.h"
 #include "analysis/steps.h"
@@ -212,7 +213,7 @@ Table Advisor::EfficiencyTable(const JobSteps& job, const advice::TracingCost& c
               {Fraction("mfu"), Real("flops_per_second", Unit::kFlopsPerSecond), Text("mfu_basis"),
                Real("items_per_second"), Ps("untraced_step_ps"), Ps("profiler_idle_ps"),
                Text("untraced_basis"), Real("samples_per_second"), Real("tokens_per_second"),
-               Text("samples_basis")});
+               Real("samples_per_step"), Real("tokens_per_step"), Text("samples_basis")});
   const std::vector<double> periods_ps = job.CountedPeriodsPs();
   const double period_ps = periods_ps.empty() ? 0 : stats::Mean(periods_ps);
   Headroom::Utilisation utilisation = headroom_.UtilisationOf(period_ps, facts_.kind, given_);
@@ -224,14 +225,19 @@ Table Advisor::EfficiencyTable(const JobSteps& job, const advice::TracingCost& c
   // A generation loop's steps have rates of their own kinds.
   const activity::Intake intake =
       GeneratingKindsOf(job).empty() ? facts_.run.intake : activity::Intake();
-  const double step_ps = period_ps - (std::isnan(cost.ps) ? 0 : cost.ps);
-  const auto rate = [&](double count) {
-    return count > 0 && step_ps > 0 ? count / step_ps * 1e12 : NAN;
-  };
+  const std::optional<double> pace_ps = advice::UntracedPacePs(facts_.run);
+  const double step_ps = pace_ps.value_or(period_ps);
+  const auto known = [](double count) { return count > 0 ? count : NAN; };
+  const auto rate = [&](double count) { return known(count) / known(step_ps) * 1e12; };
+  const std::string basis = intake.basis.empty()
+                                ? ""
+                                : fmt::format("{}, in the {} steps", intake.basis,
+                                              pace_ps ? "whole run's untraced" : "captured");
   table.AddRow({utilisation.mfu, utilisation.flops_per_second, utilisation.basis,
                 period_ps > 0 ? given_.items.value_or(NAN) / period_ps * 1e12 : NAN,
                 RoundedPs(period_ps - cost.ps), RoundedPs(cost.idle_ps), TextOrNull(cost.basis),
-                rate(intake.samples), rate(intake.tokens), TextOrNull(intake.basis)});
+                rate(intake.samples), rate(intake.tokens), known(intake.samples),
+                known(intake.tokens), TextOrNull(basis)});
   return table;
 }
 
@@ -275,10 +281,14 @@ Advisor::Result Advisor::Finish() {
                                     job->tracing_cost_ps, job->untraced_ps > 0);
   const advice::TracingCost cost = CostOfTracing(*job, topics_, facts_, predictor);
   Table efficiency = EfficiencyTable(*job, cost);
+  const double traced_ps = has_steps ? topics_.period_ps() : 0;
   topics_.TakeOutTracing(predictor.tracing_cost_ps());
-  const advice::Job advised{facts_, has_steps, topics_.period_ps(),
+  const advice::Job advised{facts_,
+                            has_steps,
+                            topics_.period_ps(),
                             job->straggler ? decltype(waiting)() : waiting,
-                            predictor.tracing_cost_ps() > 0 ? 0 : cost.idle_ps};
+                            predictor.tracing_cost_ps() > 0 ? 0 : cost.idle_ps,
+                            traced_ps};
   const bool lacks_data = has_steps ? capture_.LacksStepData() : capture_.LacksDeviceData();
   std::vector<advice::Advice> all;
   if (!lacks_data) all = Advise(topics_, advised, job->straggler, predictor);
@@ -288,7 +298,7 @@ Advisor::Result Advisor::Finish() {
           std::move(outline),
           *std::move(headroom),
           std::move(efficiency),
-          WholeRunTable(facts_.run.whole),
+          WholeRunTable(facts_.run.whole, traced_ps),
           SettingsTable(facts_.run.settings)};
 }
 

@@ -8,7 +8,7 @@
 
 namespace xplainer::analysis {
 
-Table WholeRunTable(const activity::WholeRun& run) {
+Table WholeRunTable(const activity::WholeRun& run, double counted_step_ps) {
   using namespace column;
   Table table("whole_run", {Text("phase"), Integer("count"), Ps("total_ps"), Fraction("share"),
                             Boolean("typical"), Text("note")});
@@ -20,7 +20,7 @@ Table WholeRunTable(const activity::WholeRun& run) {
     rest_ps -= ps;
     table.AddRow({phase, count, ps, Ratio(ps, run.wall_ps), typical, TextOrNull(note)});
   };
-  const advice::Typicality typicality = advice::TypicalityOf(run);
+  const advice::Typicality typicality = advice::TypicalityOf(run, counted_step_ps);
   add("start-up", 1, run.start_up_ps);
   add("compiling", run.compiling.count, run.compiling.ps);
   add("steps", run.steps.count, run.steps.ps, typicality.typical, typicality.reason);

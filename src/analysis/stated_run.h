@@ -6,7 +6,7 @@
 // The tables of what `xplainer run` states. For any other profile they have no rows.
 namespace xplainer::analysis {
 
-Table WholeRunTable(const activity::WholeRun& run);
+Table WholeRunTable(const activity::WholeRun& run, double counted_step_ps);
 Table SettingsTable(const activity::JobSettings& settings);
 
 }  // namespace xplainer::analysis

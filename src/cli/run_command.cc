@@ -178,7 +178,7 @@ int CaptureOnDemand(const Request& request, const Options& given,
                      .timeout_ps = *request.DurationPs("timeout")};
   PositivePs(request, given, "timeout");
   if (request.Text("output")) demand.log_folder = FolderOfRuns(request, false);
-  const run::Captured captured = AskForCapture(demand, StopOnInterrupt(false));
+  const run::Captured captured = AskForCapture(demand, StopOnInterrupt(true));
   if (!captured.why_nothing.empty())
     throw InputError("nothing was captured: " + captured.why_nothing);
   Tell(fmt::format("the profile is in {}", captured.folder.string()));

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "base/units.h"
@@ -27,7 +28,8 @@ double TracingCostPs(const JobSteps& job, UntracedSteps untraced, Findings& find
     if (step.period_ps && !step.partial) periods_ps.push_back(static_cast<double>(*step.period_ps));
   }
   if (periods_ps.empty()) return 0;
-  const double traced_ps = stats::Median(periods_ps);
+  // Where every other step waits for a loader, the median may be one of those.
+  const double traced_ps = std::min(stats::Median(periods_ps), stats::Mean(periods_ps));
   const double more_ps = traced_ps - static_cast<double>(untraced.period_ps);
   const std::vector<double> budget_ps = job.BudgetPs();
   double launches_ps = 0;

@@ -33,6 +33,9 @@ class Figures : public std::map<std::string, std::string, std::less<>> {
   activity::Spent Spent(const std::string& name) const {
     return {Ps(name), Count(name + "_count")};
   }
+  activity::Recurring Recurring(const std::string& name) const {
+    return {Ps(name), Count(name + "_count"), Ps("first_" + name)};
+  }
   activity::Periods Periods(const std::string& name) const {
     return {Ps(name + "_mean"), Ps(name + "_median")};
   }
@@ -46,8 +49,8 @@ activity::WholeRun WholeRunOf(const Figures& figures) {
           .start_up_ps = figures.Ps("start-up"),
           .compiling = figures.Spent("compiling"),
           .steps = figures.Spent("steps"),
-          .evaluation = figures.Spent("evaluation"),
-          .checkpoints = figures.Spent("checkpoint"),
+          .evaluation = figures.Recurring("evaluation"),
+          .checkpoints = figures.Recurring("checkpoint"),
           .profiler = figures.Spent("profiler"),
           .recompiling = figures.Spent("recompiling"),
           .recompiled = figures.Text("recompiled"),
@@ -55,7 +58,9 @@ activity::WholeRun WholeRunOf(const Figures& figures) {
           .slowest_step = figures.Count("slowest_step"),
           .slowest_step_ps = figures.Ps("slowest_step"),
           .captured = figures.Periods("captured"),
-          .nearby = figures.Periods("nearby")};
+          .nearby = figures.Periods("nearby"),
+          .waits = {figures.Ps("waits"), figures.Ps("first_waits"), figures.Ps("untraced_waits"),
+                    figures.Ps("captured_wait")}};
 }
 
 activity::Loading LoadingOf(const Figures& figures) {
@@ -88,6 +93,7 @@ activity::StatedRun ReadStatedRun(const profile::Space& space) {
   }
   if (figures.empty()) return run;
   run.present = true;
+  run.put_off = figures.Count("put_off") != 0;
   run.threads = figures.Count("threads");
   run.loading = LoadingOf(figures);
   run.whole = WholeRunOf(figures);

@@ -94,17 +94,17 @@ class Asking {
   }
   Asking(const Asking&) = delete;
   Asking& operator=(const Asking&) = delete;
-  ~Asking() {
-    std::error_code gone;
-    fs::remove(agent_ / "request", gone);
-  }
+  ~Asking() { Withdraw(); }
 
   Captured Await(const fs::path& folder, std::int64_t timeout_ps, const std::stop_token& stop) {
     // Ranks see a request within a step of each other. One that takes no more steps never does.
     constexpr auto kStragglersTime = std::chrono::seconds(2);
     Clock::time_point deadline = Clock::now() + std::chrono::nanoseconds(timeout_ps / kPsPerNs);
     for (bool has_answer = false; Look() && (capturing_ > 0 || Clock::now() < deadline);) {
-      if (stop.stop_requested()) throw Cancelled();
+      if (stop.stop_requested()) {
+        Withdraw();
+        deadline = Clock::now();
+      }
       if (!has_answer && !notes_.With("answered").empty()) {
         has_answer = true;
         deadline = Clock::now() + kStragglersTime;
@@ -112,6 +112,7 @@ class Asking {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
     Captured captured = notes_.Result(folder, WhySilent(timeout_ps));
+    if (!captured.why_nothing.empty() && stop.stop_requested()) throw Cancelled();
     if (captured.why_nothing.empty() && silent_ > 0) {
       captured.findings.push_back(
           {std::string(NameOf(FindingCode::kCaptureFailed)), Severity::kWarning,
@@ -122,6 +123,12 @@ class Asking {
   }
 
  private:
+  // A capture that has begun then ends, and is saved.
+  void Withdraw() const {
+    std::error_code gone;
+    fs::remove(agent_ / "request", gone);
+  }
+
   // Gives whether more may come.
   bool Look() {
     std::error_code gone;

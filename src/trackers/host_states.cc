@@ -69,6 +69,11 @@ bool IsLibrarys(Role role, std::string_view annotation) {
          annotation == kLogging || annotation == kDataParallelModel;
 }
 
+RunPhase PhaseNamed(std::string_view name, RunPhase otherwise) {
+  if (name == kEvaluation) return RunPhase::kEvaluation;
+  return name == kCheckpoint ? RunPhase::kCheckpoint : otherwise;
+}
+
 // One of an eager program's many calls, which are only worth telling apart if they block.
 bool IsSmallCall(Role role) {
   return IsOperator(role) || (role >= Role::kRuntime && role <= Role::kAllocatorCall);
@@ -245,7 +250,8 @@ bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType
     const bool in_nothing = open.state == HostTimeline::kUnexplained;
     if (unclear || (!in_nothing && span.range.duration_ps() < kShortestFramePs)) return false;
     // A library's function names the time only until one of the user's does.
-    const bool names = thread.user_frames.Enter(type, open.caller) ||
+    if (activity_.run.present) role = Role::kUserFrame;  // It records no others.
+    const bool names = activity_.run.present || thread.user_frames.Enter(type, open.caller) ||
                        timeline_.states[open.place].function.empty();
     if (!names || CauseOf(open.state) == Cause::kInput) return true;
   } else {
@@ -264,8 +270,8 @@ bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType
   while (role == Role::kUserFrame && timeline_.states[open.place].gives_way)
     open.place = timeline_.states[open.place].outer;
   open.state = open.place = StateOf(in_input ? open.state : open.place, role, type.name, type);
-  open.in_evaluation = open.in_evaluation || (activity_.run.present && type.name == kEvaluation);
-  timeline_.states[open.place].in_evaluation = open.in_evaluation;
+  if (activity_.run.present) open.phase = PhaseNamed(type.name, open.phase);
+  timeline_.states[open.place].phase = open.phase;
   if (role == Role::kAnnotation || role == Role::kOptimizerStep) {
     timeline_.states[open.place].gives_way = activity_.run.present && IsLibrarys(role, type.name);
     ++timeline_.states[open.place].entries;
@@ -475,7 +481,11 @@ std::vector<BigArray<Stretch>> HostStates::Layers() {
       const Cause cause = CauseOf(each.state);
       const bool serves = thread.ops == 0 && each.state != HostTimeline::kDispatch &&
                           (cause == Cause::kDispatch || cause == Cause::kTransfer);
-      return cause != Cause::kCompile && !serves;
+      // `run` follows a thread without ops only if it handles requests.
+      const HostState& state = timeline_.states[each.state];
+      const bool handles = activity_.run.present && cause == Cause::kHost &&
+                           (!state.function.empty() || state.annotation == kIdleEventLoop);
+      return cause != Cause::kCompile && !serves && !handles;
     }));
   }
   std::erase_if(layers, [](const BigArray<Stretch>& layer) { return layer.empty(); });

@@ -46,7 +46,7 @@ class HostStates {
     UserFrames::Caller caller;
     bool in_runtime = false;
     bool in_call = false;
-    bool in_evaluation = false;
+    RunPhase phase = RunPhase::kNone;
     // All that happens inside it is for its sake.
     bool sealed = false;
     // Its place is already known to have work inside.

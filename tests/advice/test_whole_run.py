@@ -45,7 +45,7 @@ def stated(path, figures, settings=(), sample="slow-loader.json.gz"):
 
 
 @pytest.mark.parametrize("sample", ["train.json.gz", SAMPLE.name])
-def test_the_phases_add_up_and_lead_the_advice(tmp_path, sample):
+def test_the_phases_add_up_and_get_advice(tmp_path, sample):
     path = stated(tmp_path / "a", {"wall_ns": S, "ended": 0}, sample=sample)
     statement.append(path, {f"run:{name}": value for name, value in RUN.items()}, "json" in sample)
     summary = report("summary", path)
@@ -60,7 +60,8 @@ def test_the_phases_add_up_and_lead_the_advice(tmp_path, sample):
         ("profiler", 2, 1),
         ("rest", None, 4),
     ]
-    assert [(row["code"], row["share"], row["saving_ps"]) for row in summary["advice"][:2]] == [
+    advice = [row for row in summary["advice"] if row["code"].startswith("frequent")]
+    assert [(row["code"], row["share"], row["saving_ps"]) for row in advice] == [
         ("frequent_evaluation", 30 / 80, 30 * 10**9),
         ("frequent_checkpoints", 10 / 80, 10 * 10**9),
     ]
@@ -80,8 +81,41 @@ def test_the_phases_add_up_and_lead_the_advice(tmp_path, sample):
     ],
 )
 def test_whether_the_captured_steps_are_typical(tmp_path, changed, typical):
-    rows = report("summary", stated(tmp_path / "a", RUN | changed))["whole_run"]
+    # The sample's own steps take 22 ms.
+    quick = {
+        name: value // 10 if name.endswith("_ns") else value
+        for name, value in (RUN | changed).items()
+    }
+    rows = report("summary", stated(tmp_path / "a", quick))["whole_run"]
     assert [row["typical"] for row in rows if row["phase"] == "steps"] == [typical]
+
+
+def test_a_slow_first_save_is_no_reason_to_save_less_often(tmp_path):
+    advice = report("summary", stated(tmp_path / "a", RUN | {"first_checkpoint_ns": 9 * S}))[
+        "advice"
+    ]
+    assert "frequent_checkpoints" not in {row["code"] for row in advice}
+
+
+@pytest.mark.parametrize(("put_off", "step_ms"), [(0, 40), (1, None)])
+def test_throughput_is_that_of_the_untraced_steps(tmp_path, put_off, step_ms):
+    batches = {"batched_steps": 10, "samples": 80, "samples_basis": "b", "put_off": put_off}
+    summary = report("summary", path := stated(tmp_path / "a", RUN | batches))
+    step_s = step_ms / 1000 if step_ms else summary["step_time"][0]["mean_ps"] / 1e12
+    assert summary["efficiency"][0]["samples_per_second"] == pytest.approx(8 / step_s)
+    assert f"checkpoints it is {4 / step_s:.0f} samples/s" in " ".join(text(path).split())
+
+
+@pytest.mark.parametrize(
+    ("captured_wait_ms", "code"), [(0, "input_bound"), (20, "slower_elsewhere")]
+)
+def test_waits_for_input_that_the_capture_missed(tmp_path, captured_wait_ms, code):
+    waits = {"untraced_waits_ns": 18 * S, "waits_ns": 18 * S, "first_waits_ns": 17 * S}
+    figures = RUN | waits | {"captured_wait_ns": captured_wait_ms * MS, "evaluation_ns": 0}
+    settings = {"num_workers": "2", "persistent_workers": "False"}
+    advice = report("summary", stated(tmp_path / "a", figures, settings, "train.json.gz"))["advice"]
+    assert advice[0]["code"] == code
+    assert ("each epoch's first batch" in advice[0]["action"]) == (code == "input_bound")
 
 
 def test_a_last_save_is_no_reason_to_save_less_often(tmp_path):
@@ -95,7 +129,6 @@ def test_a_last_save_is_no_reason_to_save_less_often(tmp_path):
         (0, False, 10, 10, "raise num_workers in the DataLoader, and set persistent_workers=True"),
         (2, True, 40, 1, "raise num_workers in the DataLoader (`num_workers` is 2)"),
         (8, True, 160, 160, "its workers keep all 8 cores busy"),
-        (8, False, 8, 1, "its workers keep up once they run, so set persistent_workers=True"),
         (8, True, 8, 1, "its workers keep up, so this is the time to take their batches over"),
     ],
 )

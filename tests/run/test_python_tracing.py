@@ -155,6 +155,7 @@ assert not hasattr(nn.Module.__call__, "__wrapped__")
 measured = xplainer.measure(net, torch.ones(8, 16), repeats=6)
 assert measured.per_call_ps > 0
 assert "Sequential/Linear_" in repr(measured), measured
+assert "load" in xplainer.measure(lambda: [load(), step()])["advice"].to_pylist()[0]["name"]
 
 def collate(rows):
     load()

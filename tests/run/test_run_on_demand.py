@@ -5,9 +5,11 @@ import http.client
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import textwrap
 import threading
 import time
 from pathlib import Path
@@ -263,3 +265,38 @@ def test_under_asyncio_the_handler_and_the_idle_loop_are_named(tmp_path):
     """
     names = [row["name"] for row in captured(tmp_path, TORCH, REQUEST, serve).summary["advice"]]
     assert sorted(name.split(": ")[-1] for name in names[:2]) == ["event loop idle", "parse"]
+
+
+def test_an_event_loop_that_gives_the_model_to_a_thread(tmp_path):
+    serve = """
+        import asyncio
+
+        async def main():
+            for _ in range(60):
+                parse()
+                await asyncio.to_thread(net, torch.ones(8, 16))
+            print(sys.gettrace())
+
+        asyncio.run(main())
+    """
+    summary = captured(tmp_path, TORCH, REQUEST, serve, options=["--steps", 10]).summary
+    assert summary["advice"][0]["name"].endswith(": parse")
+
+
+def test_an_early_request_waits_and_an_interrupt_ends_one(tmp_path):
+    slow_start = (
+        "import time\nprint(0, flush=True)\n" + textwrap.dedent(TORCH) + "step()\ntime.sleep(1)\n"
+    )
+    command = [
+        sys.executable,
+        script(tmp_path, slow_start, ENDLESS.replace("print(os.getpid(), flush=True)", "")),
+    ]
+    with on_demand(tmp_path / "logs", *command, cwd=tmp_path) as (job, _):
+        assert ask(job.pid)["summary"][0]["steps"] == 11
+        whole = [BINARY, "capture", "--pid", str(job.pid), "--duration", "300s", "--format", "json"]
+        with subprocess.Popen(whole, stdout=subprocess.PIPE) as asking:
+            time.sleep(2)
+            asking.send_signal(signal.SIGINT)
+            summary = Report(json.loads(asking.communicate(timeout=60)[0]))
+        assert "was interrupted" in summary.message("captured")
+        assert ask(job.pid)["summary"][0]["steps"] == 11

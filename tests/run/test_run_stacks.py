@@ -86,7 +86,10 @@ def test_lightnings_dataset_is_named_in_its_worker(tmp_path, method):
     assert f"lightning_fit.py:{line_of('lightning_fit', 'def decode')} decode" in advice["evidence"]
     assert advice["action"] == "raise num_workers in the DataLoader (`num_workers` is 1)"
     assert samples_in_a_step(summary) == 4
-    assert settings_of(summary)["precision"] == "32-true"
+    settings = settings_of(summary)
+    assert (settings["precision"], settings["accumulation"]) == ("32-true", "1")
+    assert settings["parameters"] == str(28 * 4 + 145 * 10)
+    assert {"features", "head"} <= {row["name"] for row in summary["scopes"]}
     assert [phases_of(summary)[name]["count"] for name in ("evaluation", "checkpoints")] == [2, 1]
 
 

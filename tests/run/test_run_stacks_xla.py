@@ -19,7 +19,7 @@ def keras_run(logs, backend, *arguments):
     return report("summary", logs)
 
 
-@pytest.mark.parametrize("backend", ["jax", "tensorflow"])
+@pytest.mark.parametrize("backend", ["jax", "tensorflow", "torch"])
 def test_keras_dataset_and_its_workers(tmp_path, backend):
     summary = stack_twins(tmp_path, "keras_fit", variables=quiet(backend)).summary
     advice = summary["advice"][0]

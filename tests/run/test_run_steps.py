@@ -58,8 +58,9 @@ def test_stop_does_not_wait_for_ever_for_an_optimizer_that_never_steps(tmp_path)
         ([0.01] * 20, 0.6),
         ([0.01] * 8 + [0.04] * 12, 0.24),
         ([0.04] * 19 + [5], 0),
+        ([0.001, 0.001, 0.118] * 7, 0),
     ],
-    ids=["in step", "the host runs ahead", "its queue fills", "a checkpoint"],
+    ids=["in step", "the host runs ahead", "its queue fills", "a checkpoint", "three workers"],
 )
 def test_the_untraced_step_is_the_devices_too(periods_s, backlog_s):
     beat = Beat(Kind.OPTIMIZER, "step", 1)

@@ -237,3 +237,47 @@ def test_code_under_a_decorator_of_the_framework_is_named(tmp_path):
             average()
     """
     assert profiled(tmp_path, TIME, TORCH, loop)["advice"][0]["name"].endswith(": average")
+
+
+def test_a_job_that_slows_down_does_not_blame_the_profiler(tmp_path):
+    loop = "for index in range(45):\n    time.sleep(0.06 if index > 28 else 0.005)\n    step()"
+    summary = profiled(tmp_path, TIME, TORCH, loop)
+    assert summary["efficiency"][0]["untraced_step_ps"] is None
+    assert "overlap it" in summary["advice"][0]["action"]
+
+
+def test_uneven_steps_and_workers_that_start_in_each_epoch(tmp_path):
+    loop = """
+        loader = torch.utils.data.DataLoader(
+            torch.ones(32, 2), 4, num_workers=1, worker_init_fn=lambda _: time.sleep(0.3)
+        )
+        for _ in range(8):
+            for _ in loader:
+                step()
+    """
+    summary = profiled(tmp_path, TIME, TORCH, loop)
+    assert summary["efficiency"][0]["samples_per_second"] < 2 * 32 / 0.3
+    assert "each epoch's first batch" in summary["advice"][0]["action"]
+
+
+def test_a_host_that_runs_ahead_does_not_make_the_steps_quick(tmp_path):
+    loop = """
+        @jax.jit
+        def train_step(w, batch):
+            return jax.lax.fori_loop(0, 20, lambda _, w: jnp.tanh(w @ w), w) + batch.sum()
+
+        state, batch = jnp.ones((400, 400)), jnp.ones((8, 2))
+        for _ in range(60):
+            state = train_step(state, batch)
+        state.block_until_ready()
+    """
+    summary = profiled(tmp_path, JAX, loop)
+    step_s = summary["step_time"][0]["mean_ps"] / 1e12
+    assert summary["efficiency"][0]["samples_per_second"] < 3 * 8 / step_s
+    assert phases_of(summary)["steps"]["total_ps"] > 60 * step_s * 1e12 / 3
+
+
+def test_a_file_named_like_one_of_jaxs_is_still_the_users(tmp_path):
+    script(tmp_path, TIME, "def read():\n    time.sleep(0.02)\n", name="util.py")
+    summary = profiled(tmp_path, JAX, "import util\nfor _ in range(9): util.read(); step()")
+    assert summary["advice"][0]["name"] == "util.py:2 read"

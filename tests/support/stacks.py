@@ -30,6 +30,4 @@ def phases_of(summary):
 
 
 def samples_in_a_step(summary, unit="samples"):
-    (efficiency,) = summary["efficiency"]
-    step_ps = efficiency["untraced_step_ps"] or summary["step_time"][0]["mean_ps"]
-    return round(efficiency[f"{unit}_per_second"] * step_ps / 1e12, 2)
+    return summary["efficiency"][0][f"{unit}_per_step"]

@@ -13,5 +13,5 @@ WRAPPER_FILE = "<importlib._bootstrap xplainer_agent>"
 OPEN_WRAPPER_FILE = WRAPPER_FILE + " open>"
 #: In a process that has imported xplainer itself, the files keep their paths.
 OWN_FILES = (FILE_NAME + "xplainer_agent.", WRAPPER_FILE) + (
-    () if __name__ == "xplainer_agent" else (__file__.rpartition("_agent")[0],)
+    () if __name__ == "xplainer_agent" else (__file__.rpartition("__init__")[0],)
 )

@@ -14,6 +14,8 @@ from .pace import Pace
 
 #: So many steps tell a loop's pace, and it is taken from at most so many.
 FEWEST_TIMED_STEPS, MOST_TIMED_STEPS = 5, 32
+#: One step that takes so many times as long as any other is no part of that pace.
+STALL_RATIO = 1.5
 
 
 class Kind(enum.IntEnum):
@@ -65,10 +67,10 @@ class Beat:
         periods_s = list(self.untraced_periods_s)[1:]  # The first may have a capture's end in it.
         if len(periods_s) < FEWEST_TIMED_STEPS or self.threads > 1:
             return None
-        # A stall raises the mean. A full queue of launches raises the median, as if there were no
-        # backlog.
-        host_s = min(statistics.fmean(periods_s), statistics.median(periods_s))
-        return host_s + backlog_s / len(periods_s)
+        # Not the median, since a loader's workers make every few steps long, and the rest short.
+        *usual_s, longest_s = sorted(periods_s)
+        is_stall = longest_s > STALL_RATIO * usual_s[-1]
+        return statistics.fmean(usual_s if is_stall else periods_s) + backlog_s / len(periods_s)
 
     def note_thread(self) -> None:
         if not vars(self.seen):

@@ -77,7 +77,7 @@ class Block:
 
         module_type = sys.modules["torch"].nn.Module
         compiler: Any = sys.modules["torch._dynamo.convert_frame"]
-        modules = Modules(self.capture)
+        modules = Modules(self.capture, None)
 
         def on_module(arguments: list[Any], _keywords: object) -> Leave:
             end = modules.enter(arguments[0])

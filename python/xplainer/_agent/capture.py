@@ -60,6 +60,8 @@ class Capture:
         self.frames.follow_this_thread().begin_step()
         if self.beat.threads > 1:
             self.frames.follow_new_threads()
+        if not self.beat.on_main_thread:
+            self.frames.follow_event_loop()
 
     def end_step(self) -> bool:
         """Gives whether that was the last one that was asked for."""

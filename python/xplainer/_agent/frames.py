@@ -130,6 +130,24 @@ class FrameTracer:
         if self.enabled and hook:
             self.mute(self.enter(hook))
 
+    def begin_between_calls(self) -> None:
+        """Follows what the running libraries call from now on, or gives that a new budget."""
+        is_following = self.began_s > 0 and self.resting_since_s is None
+        self.renew_budget()
+        if is_following or not self.enabled:
+            return
+        self.resting_since_s = None
+        frames = stack()
+        for frame in frames:
+            self.files.note_driver(frame)
+        self.pass_over(
+            next(
+                each
+                for each in frames
+                if self.is_passed_over(each) and not each.f_code.co_flags & SUSPENDS
+            )
+        )
+
     def renew_budget(self) -> None:
         self.events = self.burst_began = 0
         self.began_s = time.monotonic()

@@ -54,7 +54,9 @@ class Fit:
         if model is not None and getattr(model, "built", False):
             settings.put("parameters", int(model.count_params()))
         self.batch_size = int(getattr(adapter, "batch_size", None) or 0)
-        if not self.batch_size and type(adapter).__name__ == "TFDatasetAdapter":
+        if type(adapter).__name__ == "TorchDataLoaderAdapter":
+            self.batch_size = 0  # Its loader counts them.
+        elif not self.batch_size and type(adapter).__name__ == "TFDatasetAdapter":
             self.batch_size = batch_size_of(getattr(adapter, "_dataset", None))
 
     def on_batch_begin(self, arguments: list[Any], _keywords: object) -> None:
@@ -89,6 +91,7 @@ class Fit:
 
         def leave(batch: object) -> None:
             end_event()
+            self.observer.whole_run.add_wait(time.monotonic() - began_s, is_first=False)
             if batch is FAILED:
                 return
             self.batch_size = max(self.batch_size, Batch.of(batch).samples)

@@ -139,8 +139,12 @@ class Batches:
 
     def on_next(self, arguments: list[Any], _keywords: object) -> Leave | None:
         iterator, capture = arguments[0], self.observer.capture
-        if capture is None or self.observer.whole_run.is_evaluating():
-            return None
+        whole_run = self.observer.whole_run
+        if whole_run.is_evaluating() or type(iterator._dataset).__module__.startswith("keras."):
+            return None  # Keras makes that loader itself, so its settings are not the user's.
+        began_s, is_first = time.monotonic(), iterator._num_yielded == 0
+        if capture is None:
+            return lambda _result: whole_run.add_wait(time.monotonic() - began_s, is_first)
         key = id(iterator._dataset)
         loader = capture.loaders[key]
         self.describe(iterator, loader)
@@ -148,11 +152,11 @@ class Batches:
         self.fetches.asked[fetcher] = loader
         # PyTorch's own annotation is only for its own profiler.
         end_event = bool if torch.autograd._profiler_enabled() else capture.annotate("DataLoader")
-        began_s = time.monotonic()
 
         def leave(result: object) -> None:
             end_event()
-            loader.waited_s += time.monotonic() - began_s
+            loader.waited_s += (waited_s := time.monotonic() - began_s)
+            whole_run.add_wait(waited_s, is_first)
             self.fetches.asked.pop(fetcher, None)
             if result is not FAILED:
                 batch = self.count(result, loader)

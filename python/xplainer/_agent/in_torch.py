@@ -125,15 +125,16 @@ class Steps:
         if capture is None or self.profiler() is None or self.is_compiling():
             return None
         if self.modules is None or self.modules.capture is not capture:
-            self.modules = Modules(capture)
+            self.modules = Modules(capture, self.observer.model())
             if not self.has_compiled:  # Otherwise the calls inside a model are not seen.
                 capture.settings.update(compiled="False", autocast="off")
         return self.modules
 
     def on_model(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:
         count = self.count(Kind.CALL, None, arguments[0])
-        modules = self.captured_modules() if count else None
-        if modules and not is_in_autograd() and not self.observer.whole_run.is_evaluating():
+        modules = self.captured_modules()
+        is_outermost = modules and modules.thread.module is None and not is_in_autograd()
+        if modules and is_outermost and not self.observer.whole_run.is_evaluating():
             modules.note_call(arguments[0], arguments[1:], keywords)
         return count
 
@@ -155,7 +156,7 @@ class Steps:
 
     def on_backward(self, _arguments: object, _keywords: object) -> Leave | None:
         self.updated.clear()
-        self.backward_passes += not self.thread.inside and not is_in_autograd()
+        self.backward_passes += not is_in_autograd()
         profiler = self.profiler()
         if profiler and not is_in_autograd():
             forward_bytes = profiler.size_bytes() - self.size_before_forward_bytes

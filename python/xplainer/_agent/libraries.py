@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -47,10 +48,10 @@ class Library:
         if callable(getattr(owner, name, None)):
             self.hooks.around(owner, name, enter, is_open)
 
-    def phase(self, path: str, phase: str) -> None:
+    def phase(self, path: str, phase: str, counts: bool | None = None) -> None:
         """The library calls it by itself, so no line of the user's would name it."""
         timed = phase if phase in Phase.ALL else None
-        self.around(path, self.observer.timing(timed, phase), is_open=True)
+        self.around(path, self.observer.timing(timed, phase, counts), is_open=True)
 
     def settings(self, path: str, read: Callable[..., None]) -> None:
         """`read` gets the arguments of each call."""
@@ -74,6 +75,8 @@ def trainer(library: Library) -> None:
 
     library.settings("Trainer.train", read)
     library.phase("Trainer.evaluate", Phase.EVALUATION)
+    library.phase("Trainer._evaluate", Phase.EVALUATION)  # A subclass may have its own `evaluate`.
+    library.phase("CallbackHandler.on_save", Phase.CHECKPOINT, counts=False)
     library.phase("Trainer._save_checkpoint", Phase.CHECKPOINT)
     library.phase("Trainer.save_model", Phase.CHECKPOINT)
     library.phase("Trainer.log", LOGGING)
@@ -87,7 +90,9 @@ def generation(library: Library) -> None:
 
 
 def lightning_trainer(library: Library) -> None:
-    def read(self: Any, *_: object) -> None:
+    def read(self: Any, model: object = None, *_: object) -> None:
+        if model is not None:
+            library.observer.model = weakref.ref(model)
         settings = library.observer.settings
         settings.copy_from(self, LIGHTNING_ARGUMENTS)
         saver = getattr(self, "checkpoint_callback", None)

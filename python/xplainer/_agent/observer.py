@@ -116,12 +116,16 @@ class Observer:
         self.whole_run = WholeRun(began_s)
         self.settings = Settings()
         self.capture: Observations | None = None
+        #: Gives the module whose methods a library calls, and whose parts are named after it.
+        self.model: Callable[[], object] = bool
 
-    def timing(self, phase: str | None, name: str | None = None) -> Enter:
+    def timing(
+        self, phase: str | None, name: str | None = None, counts: bool | None = None
+    ) -> Enter:
         """The hook on a call that is a phase of the run, or has that name in a capture."""
 
         def enter(*_: object) -> Leave:
-            end_phase = self.whole_run.begin(phase) if phase else bool
+            end_phase = self.whole_run.begin(phase, counts) if phase else bool
             end_event = self.capture.annotate(name) if self.capture and name else bool
 
             def leave(_result: object) -> None:

@@ -38,8 +38,11 @@ class Order:
         self.not_before_s = self.given_ns / 1e9 + after_ps / 1e12 if after_ps else 0
         self.folder = os.fsdecode(folder)
 
+    def is_put_off(self) -> bool:
+        return bool(self.not_before_s or self.on_demand)
+
     def captures_once(self) -> bool:
-        return bool(self.skip or self.not_before_s or self.on_demand)
+        return bool(self.skip) or self.is_put_off()
 
     def is_due(self) -> bool:
         return self.is_asked if self.on_demand else time.monotonic() >= self.not_before_s
@@ -59,8 +62,12 @@ class Order:
             return False
         self.is_asked = True
         self.notes = os.path.join(self.scratch, f"notes{self.given_ns}")
+        self.note_stepping()
         self.note("asked", "")
         return True
+
+    def is_withdrawn(self) -> bool:
+        return self.is_asked and not os.path.exists(os.path.join(self.scratch, "request"))
 
     def note_waiting(self) -> None:
         if self.on_demand:

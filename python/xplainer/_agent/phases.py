@@ -25,6 +25,7 @@ class Clock:
     def __init__(self) -> None:
         self.totals_s = dict.fromkeys(Phase.ALL, 0.0)
         self.counts = dict.fromkeys(Phase.ALL, 0)
+        self.firsts_s: dict[str, float] = {}  # Known once there is a second.
         self.open: dict[object, str] = {}
         self.since_s = 0.0
         self.lock = _thread.RLock()
@@ -39,12 +40,18 @@ class Clock:
     def is_in(self, phase: str) -> bool:
         return phase in list(self.open.values())
 
+    def count(self, phase: str) -> None:
+        self.counts[phase] += 1
+        if self.counts[phase] == 2:
+            self.firsts_s[phase] = self.totals_s[phase]
+
     def begin(self, phase: str, counts: bool | None = None) -> Callable[[], None]:
         """Gives the function that ends it. Unless told, it counts the outermost of its kind."""
         key = object()
         with self.lock:
             self.settle()
-            self.counts[phase] += not self.is_in(phase) if counts is None else counts
+            if not self.is_in(phase) if counts is None else counts:
+                self.count(phase)
             self.open[key] = phase
 
         def end() -> None:

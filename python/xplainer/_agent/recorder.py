@@ -165,7 +165,7 @@ class Recorder:
             self.sessions.shelf = Shelf(self.order, self.observer)
             self.captures, self.next_step = 0, 0
         marker = self.marker
-        is_put_off = self.order.on_demand or self.order.not_before_s
+        is_put_off = self.order.is_put_off()
         if is_put_off and marker and marker is not beat and self.next_step is not None:
             # Its loop may be long over by now, as a server's warm-up is.
             silence_s = max(MOST_SILENCE_S, STALL_STEPS * marker.period_s)

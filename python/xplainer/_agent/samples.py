@@ -107,4 +107,5 @@ class Samples:
                 statement["run:sample_shape"] = "" if chosen is loaders else chosen[0].sample_shape
             if tokens := sum(each.tokens for each in chosen):
                 statement["run:tokens"] = tokens
+                statement.setdefault("run:samples_basis", chosen[0].basis)
         return statement

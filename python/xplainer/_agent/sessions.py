@@ -46,6 +46,7 @@ class Sessions:
 
     def prepare(self, profiler: Profiler, beat: Beat) -> None:
         backlog_s = profiler.prepare(self.patience(PATIENCE_S))
+        self.observer.whole_run.add_backlog(beat, backlog_s)
         profiler.callers = calling_modules()
         if step_s := beat.untraced_step_s(backlog_s):
             profiler.untraced_step_ns = round(step_s * 1e9)
@@ -88,6 +89,8 @@ class Sessions:
             return
         try:
             capture.check_bounds(heed_time=not self.order.signalled())
+            if capture.running and self.order.is_withdrawn():
+                capture.cut = capture.cut or "`xplainer capture` was interrupted"
             if capture.cut and capture.owner.is_main_thread:
                 self.interruption.request()
             elif capture.cut:
@@ -147,7 +150,10 @@ class Sessions:
         if capture.running and not self.has_failed:
             # The devices' work is recorded meanwhile.
             out_of_time = self.patience(patience_s)
+            began_s = time.monotonic()
             is_idle = capture.profiler.wait(lambda: out_of_time() or capture.is_too_large())
+            backlog_s = time.monotonic() - began_s
+            self.observer.whole_run.add_backlog(capture.beat, backlog_s, capture.window)
             whole = whole and not capture.is_too_large()
             too_slow = capture.profiler.size_bytes() > QUICK_BYTES
         try:

@@ -61,6 +61,7 @@ class Shelf:
             **capture.observed.state(self.observer.settings),
             **self.observer.whole_run.state(capture.beat, capture.window, has_ended=False),
             "run:threads": capture.beat.threads,
+            "run:put_off": int(self.order.is_put_off()),
         }
 
     def add_end_of_run(self) -> None:

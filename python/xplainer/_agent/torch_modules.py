@@ -61,7 +61,9 @@ class Model:
 
     def __init__(self, module: Any) -> None:
         parts = list(torch.nn.Module.modules(module))
-        self.name = type(getattr(module, "_orig_mod", module)).__name__
+        wrapped = vars(module).get("_modules", {})
+        inner = wrapped.get("_orig_mod", wrapped.get("module", module))
+        self.name = type(inner).__name__
         self.has_batch_second = any(vars(each).get("batch_first") is False for each in parts)
         self.reads_tokens = any(isinstance(each, torch.nn.Embedding) for each in parts) and any(
             READS_SEQUENCES.search(type(each).__name__) for each in parts
@@ -69,12 +71,15 @@ class Model:
 
 
 class Modules:
-    def __init__(self, capture: Observations) -> None:
+    def __init__(self, capture: Observations, root: object) -> None:
         self.capture = capture
         self.paths: dict[int, str] = {}  # Attribute paths, by id.
         self.models: dict[int, Model] = {}
         self.thread = Thread()
-        self.parameters = 0
+        self.sizes: dict[int, tuple[int, bool]] = {}  # Of parameters, and whether each is trained.
+        self.knows_sizes = True
+        if isinstance(root, torch.nn.Module):
+            self.paths = {id(each): path for path, each in torch.nn.Module.named_modules(root)}
 
     def enter(self, module: Any) -> Callable[[], None]:
         if getattr(vars(module).get("forward"), "__name__", "") == "wrapped_forward":
@@ -131,16 +136,22 @@ class Modules:
         if model.has_batch_second or first.ndim < 2:
             batch = batch._replace(samples=0)
         basis = f"the first dimension of {model.name}'s input"
+        if "logits_to_keep" in keywords or keywords.get("past_key_values") is not None:
+            batch, basis = (
+                Batch(tokens=batch.samples),
+                "the sequences that it decodes, with any beams",
+            )
         self.capture.samples.add((id(module), torch.is_grad_enabled()), basis, batch, is_sure=False)
 
     def note_parameters(self, module: Any) -> None:
-        """Those of the largest model."""
-        parameters = list(torch.nn.Module.parameters(module))
-        if any(map(has_no_true_size, parameters)):
-            return
-        count = sum(each.numel() for each in parameters)
-        if count > self.parameters:
-            self.parameters = count
-            self.capture.settings.put("parameters", count)
-            trained = sum(each.numel() for each in parameters if each.requires_grad)
-            self.capture.settings.put("trainable_parameters", trained)
+        """Those of all the models that run."""
+        settings = self.capture.settings
+        for each in torch.nn.Module.parameters(module):
+            self.knows_sizes = self.knows_sizes and not has_no_true_size(each)
+            if self.knows_sizes:
+                self.sizes[id(each)] = each.numel(), each.requires_grad
+        sizes = self.sizes.values()
+        settings.put("parameters", sum(size for size, _ in sizes))
+        settings.put("trainable_parameters", sum(size for size, is_trained in sizes if is_trained))
+        if not self.knows_sizes:
+            del settings["parameters"], settings["trainable_parameters"]

@@ -5,10 +5,15 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from types import FrameType
 
 from .frames import Annotate, FrameTracer
 from .hooks import Hooks
+from .owner import Interruption
+from .stack import is_in_the_agent, outward
 from .whose_code import Files
+
+EVENT_LOOPS = ("asyncio/base_events.py", "asyncio/runners.py")
 
 
 class Tracers:
@@ -18,6 +23,9 @@ class Tracers:
         self.own = threading.local()
         self.all: list[FrameTracer] = []
         self.hooks = Hooks(lambda _error: self.stop())
+        self.interruption = Interruption(
+            lambda frame: self.hooks.attempt(self.on_main_thread, frame)
+        )
         self.has_stopped = self.follows_new_threads = False
 
     def of_this_thread(self) -> FrameTracer | None:
@@ -50,6 +58,16 @@ class Tracers:
         self.hooks.install(
             lambda: self.hooks.around(threading.Thread, "_bootstrap_inner", begin, is_open=True)
         )
+
+    def follow_event_loop(self) -> None:
+        """Its coroutines handle the requests, and give the model's calls to other threads."""
+        main = sys._current_frames().get(threading.main_thread().ident or 0)
+        if any(each.f_code.co_filename.endswith(EVENT_LOOPS) for each in outward(main)):
+            self.interruption.request()
+
+    def on_main_thread(self, frame: FrameType | None) -> None:
+        if not is_in_the_agent(frame):
+            self.follow_this_thread().begin_between_calls()
 
     def here(self, action: Callable[[FrameTracer], object]) -> None:
         if tracer := self.of_this_thread():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from .beats import Beat, Kind, Mode
 from .owner import on_main_thread
-from .pace import WARM_UP_STEPS, Pace, Window
+from .pace import WARM_UP_STEPS, Pace, Window, spread
 from .phases import Clock, Phase
 from .stack import outward
 from .whose_code import is_users
@@ -42,13 +42,28 @@ class WholeRun:
         self.compiled: set[Hashable] = set()
         self.recompiles_s: collections.Counter[str] = collections.Counter()
         self.recompiles = 0
+        #: For a loader's batches, and for the first ones of its epochs.
+        self.waited_s = self.waited_for_firsts_s = 0.0
 
     def begin(self, phase: str, counts: bool | None = None) -> Callable[[], None]:
         """What another thread does, such as a save in the background, holds no step up."""
+        return self.clock.begin(phase, counts) if self.takes_steps_here() else lambda: None
+
+    def takes_steps_here(self) -> bool:
+        return on_main_thread() or bool(self.lead and vars(self.lead.seen))
+
+    def add_wait(self, seconds: float, is_first: bool) -> None:
         lead = self.lead
-        if on_main_thread() or (lead and vars(lead.seen)):
-            return self.clock.begin(phase, counts)
-        return lambda: None
+        if lead and lead.steps >= WARM_UP_STEPS and not self.clock.open and self.takes_steps_here():
+            self.waited_s += seconds
+            self.waited_for_firsts_s += seconds * is_first
+
+    def add_backlog(self, beat: Beat, backlog_s: float, window: Window | None = None) -> None:
+        """The profiler has just waited that long for the steps' own work."""
+        if beat.pace and self.clock.is_in(Phase.PROFILER):
+            self.clock.totals_s[Phase.PROFILER] -= backlog_s
+            self.last_beat_s += backlog_s
+            beat.pace.add_backlog(backlog_s, window)
 
     def is_evaluating(self) -> bool:
         """Whether a library's evaluation has interrupted the steps."""
@@ -83,7 +98,7 @@ class WholeRun:
         if beat.pace is None:
             beat.pace = Pace(now_s)
         else:
-            beat.pace.add(now_s, beat.steps - 1, is_traced)
+            beat.pace.add(now_s, beat.steps - 1, is_traced, self.waited_s)
         self.last_beat_s = self.clock.read_s() if beat.is_in_evaluation else now_s
 
     def read_s(self, beat: Beat) -> float:
@@ -105,8 +120,9 @@ class WholeRun:
         spent_s = self.clock.read_s() - self.last_beat_s
         if not beat.evaluates:  # The results were waited for after the last call.
             spent_s = spent_s - lead.pace.usual_s() if runs_ahead and lead.pace else 0
+        if not self.evaluating:
+            self.clock.count(Phase.EVALUATION)
         self.clock.totals_s[Phase.EVALUATION] += max(0, spent_s)
-        self.clock.counts[Phase.EVALUATION] += not self.evaluating
         self.evaluating = beat if beat.evaluates else None
 
     def looks_like_evaluation(self, beat: Beat, lead: Beat, mode: Mode) -> bool:
@@ -132,16 +148,25 @@ class WholeRun:
         # One step has a single bound. It counts as a usual one, and its warm-up as start-up.
         is_marked_first = beat.kind is Kind.ANNOTATION
         edge_s = min(pace.usual_s(), after_s if is_marked_first else before_s)
+        backlog_s = min(pace.likely_backlog_s(), after_s - (edge_s if is_marked_first else 0))
+        nearby_s = window.nearby_s
+        if pace.steps_ahead == window.steps_after:
+            nearby_s = spread(backlog_s, nearby_s, pace.steps_ahead)
         figures_s = {
             "wall": wall_s,
             "start-up": before_s - (0 if is_marked_first else edge_s),
-            "steps": pace.last_s - pace.first_s + edge_s,
+            "steps": pace.last_s - pace.first_s + edge_s + backlog_s,
             **totals_s,
             "recompiling": sum(self.recompiles_s.values()),
-            "untraced_steps": pace.untraced_s,
+            "untraced_steps": pace.untraced_s + backlog_s,
+            "untraced_waits": pace.untraced_waits_s,
+            "captured_wait": statistics.median(window.captured_waits_s or [0]),
+            "waits": self.waited_s,
+            "first_waits": self.waited_for_firsts_s,
+            **{f"first_{name}": seconds for name, seconds in self.clock.firsts_s.items()},
             "slowest_step": pace.slowest[0],
         }
-        for name, periods_s in (("captured", window.captured_s), ("nearby", window.nearby_s)):
+        for name, periods_s in (("captured", window.captured_s), ("nearby", nearby_s)):
             figures_s[f"{name}_mean"] = statistics.fmean(periods_s or [0])
             figures_s[f"{name}_median"] = statistics.median(periods_s or [0])
         counts.update(

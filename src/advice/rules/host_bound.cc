@@ -34,9 +34,11 @@ Facts FactsOfCode(const Topic& topic, const Job& job) {
     return kWaitsForRequests;
   if (LastWord(name) == "forward" && (topic.facts & (kEnclosesWork | kLaunchesWork)) != 0)
     return kInModel;
-  // The script's whole body, or a step's, cannot be moved anywhere.
+  // The script's whole body, or a step's, cannot be moved anywhere. `run` names one line of it.
+  const bool is_line = job.Has(kUnderRun) && !MatchesAny(name, "*(0): <module>|*:0 <module>");
   const bool is_whole =
-      MatchesAny(LastWord(name), "<module>|main|forward|backward") || Contains(name, "zero_grad");
+      MatchesAny(LastWord(name), is_line ? "forward|backward" : "<module>|main|forward|backward") ||
+      Contains(name, "zero_grad");
   return (topic.facts & (kEnclosesWork | kInOperator | kInHostOperator)) == 0 && !is_whole
              ? kSideWork
              : kAlways;
@@ -62,6 +64,9 @@ const Rule kHostBound = {
     .remedies =
         {{kEnclosesWork,
           "it also runs the model, so find its own slow part with stacks or annotations"},
+         {kEnclosesWork | kUnderRun,
+          "this time is not in the ops that it calls, but in its own code or a library's, so make "
+          "that cheaper, or overlap it with the step"},
          {kSideWork, "overlap it with the step, or move it off the loop's thread"},
          {kSideWork | kThreaded, "make it cheaper, or do it for several requests at once"},
          {kInHostOperator | kAccelerator,

@@ -98,9 +98,12 @@ void ShowTracing(const Report& report, Page& page) {
     if (2 * own_idle_ps < idle_ps && advice.at(row, "saving_ps").integer() > own_idle_ps)
       largest = false;
   }
-  const bool stacks = Contains(
-      report.table("job").at(RowWith(report.table("job"), "fact", "tracers"), "value").text(),
-      "stacks");
+  // `run` records few frames, and has no option for none.
+  const bool stacks =
+      report.table("settings").rows() == 0 &&
+      Contains(
+          report.table("job").at(RowWith(report.table("job"), "fact", "tracers"), "value").text(),
+          "stacks");
   page.Paragraph(fmt::format("{}: about {} of the {} of idle time in a step is its own, and "
                              "without it a step takes about {} ({}).{}",
                              largest ? "The largest cause of idle time is the profiler"
@@ -186,20 +189,34 @@ std::string DescribeUtilisation(const Table& efficiency) {
   return text;
 }
 
+// The steps' share of the time that they, evaluation and checkpoints take.
+double ShareOfSteps(const Table& whole_run) {
+  if (whole_run.rows() == 0) return 1;
+  const auto ps = [&](std::string_view phase) {
+    return whole_run.at(RowWith(whole_run, "phase", phase), "total_ps").integer();
+  };
+  return Ratio(ps("steps"), ps("steps") + ps("evaluation") + ps("checkpoints"));
+}
+
 void ShowThroughput(const Report& report, Page& page) {
   const Table& efficiency = report.table("efficiency");
-  std::vector<std::string> rates;
-  for (const std::string unit : {"samples", "tokens"}) {
-    if (const Cell rate = efficiency.at(0, unit + "_per_second"); !rate.null())
-      rates.push_back(fmt::format("{} {}/s", FormatRate(rate.real()), unit));
-  }
-  if (rates.empty()) return;
-  const Cell basis = efficiency.at(0, "samples_basis");
+  const auto rates = [&](double share) {
+    std::vector<std::string> texts;
+    for (const std::string unit : {"samples", "tokens"}) {
+      if (const Cell rate = efficiency.at(0, unit + "_per_second"); !rate.null())
+        texts.push_back(fmt::format("{} {}/s", FormatRate(share * rate.real()), unit));
+    }
+    return Listed(texts);
+  };
+  if (rates(1).empty()) return;
+  const double share = ShareOfSteps(report.table("whole_run"));
   page.Paragraph(
-      fmt::format("Throughput: {}{}{}{}.", Listed(rates),
+      fmt::format("Throughput: {}{}, by {}.{}", rates(1),
                   report.table("summary").at(0, "hosts").integer() > 1 ? " on each rank" : "",
-                  TracingPs(report) > 0 ? " without the profiler" : "",
-                  basis.null() ? "" : fmt::format(", by {}", basis.text())));
+                  efficiency.at(0, "samples_basis").text(),
+                  share < 1 - kLeastToldShare
+                      ? fmt::format(" With evaluation and checkpoints it is {}.", rates(share))
+                      : ""));
 }
 
 void ShowWholeRun(const Table& whole_run, Page& page) {
