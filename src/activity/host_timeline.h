@@ -32,7 +32,7 @@ inline constexpr std::string_view kNnxJit = "nnx.jit";
 inline constexpr std::string_view kIdleEventLoop = "event loop idle";
 inline constexpr std::string_view kWaitingForRequests = "waiting for requests";
 
-enum class RunPhase : std::uint8_t { kNone, kEvaluation, kCheckpoint };
+enum class RunPhase : std::uint8_t { kNone, kEvaluating, kSaving };
 
 // What a host was doing.
 struct HostState {

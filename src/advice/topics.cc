@@ -160,7 +160,7 @@ std::vector<std::uint32_t> TopicsOfStates(const activity::Activity& activity, Jo
     if (drives[of_state.size()]) topic.facts |= kLaunchesWork;
     if (state.in_operator) topic.facts |= state.launches ? kInOperator : kInHostOperator;
     if (state.phase != activity::RunPhase::kNone && state.cause == Cause::kHost)
-      topic.facts |= state.phase == activity::RunPhase::kEvaluation ? kInEvaluation : kInCheckpoint;
+      topic.facts |= state.phase == activity::RunPhase::kEvaluating ? kInEvaluation : kInCheckpoint;
     if (state.encloses_work) topic.facts |= kEnclosesWork;
     if (!host.optimizer_calls.empty() && topic.subject == host.optimizer_calls[0].name)
       topic.facts |= kOptimizer;

@@ -70,8 +70,8 @@ bool IsLibrarys(Role role, std::string_view annotation) {
 }
 
 RunPhase PhaseNamed(std::string_view name, RunPhase otherwise) {
-  if (name == kEvaluation) return RunPhase::kEvaluation;
-  return name == kCheckpoint ? RunPhase::kCheckpoint : otherwise;
+  if (name == kEvaluation) return RunPhase::kEvaluating;
+  return name == kCheckpoint ? RunPhase::kSaving : otherwise;
 }
 
 // One of an eager program's many calls, which are only worth telling apart if they block.

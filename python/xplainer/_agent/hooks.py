@@ -35,6 +35,16 @@ def as_wrapper(code: CodeType, is_open: bool) -> CodeType:
     return code.replace(co_filename=OPEN_WRAPPER_FILE if is_open else WRAPPER_FILE)
 
 
+def if_possible(action: Callable[..., Any], *arguments: Any) -> Any:
+    """For a look at the script's own objects. What cannot be told of them stays unknown."""
+    try:
+        return action(*arguments)
+    except Exception as error:
+        if is_the_scripts(error):
+            raise
+        return None
+
+
 class Hook:
     def __init__(self, hooks: Hooks, enter: Enter) -> None:
         self.attempt = hooks.attempt

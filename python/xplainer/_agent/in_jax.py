@@ -13,7 +13,7 @@ from typing import Any
 
 from . import OWN_FILES
 from .beats import Kind
-from .hooks import FAILED, Hooks, Leave
+from .hooks import FAILED, Hooks, Leave, if_possible
 from .jax_batches import Arguments
 from .observer import Observer
 from .owner import finishes
@@ -217,7 +217,7 @@ def plan(hooks: Hooks, recorder: Recorder, _imports: object) -> None:
     def launched(name: str, output: object, function: Any = None, arguments: Any = ()) -> None:
         capture = recorder.observer.capture
         if capture and function and not recorder.observer.whole_run.is_evaluating():
-            given.count(capture.samples, name, function, arguments, output)
+            if_possible(given.count, capture.samples, name, function, arguments, output)
         beat(Kind.CALL, name, name, lambda: len(jax.tree_util.tree_leaves(output)))
 
     def on_gradient(*_: object, **__: object) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .frames import Annotate
-from .hooks import FAILED, Hooks, Leave
+from .hooks import FAILED, Hooks, Leave, if_possible
 from .observer import Loader, Loading, Observer
 from .samples import Batch
 from .tracers import Tracers
@@ -159,7 +159,7 @@ class Batches:
             whole_run.add_wait(waited_s, is_first)
             self.fetches.asked.pop(fetcher, None)
             if result is not FAILED:
-                batch = self.count(result, loader)
+                batch = if_possible(self.count, result, loader) or Batch()
                 is_sure = "batch_size" in loader.settings
                 capture.samples.add(key, "the DataLoader's batches", batch, is_sure)
             capture.frames.catch_up()

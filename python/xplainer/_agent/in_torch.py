@@ -11,7 +11,7 @@ from typing import Any
 
 from . import in_loaders
 from .beats import Kind, Mode
-from .hooks import FAILED, Enter, Hooks, Leave
+from .hooks import FAILED, Enter, Hooks, Leave, if_possible
 from .imports import ImportWatch
 from .phases import Phase
 from .recorder import Recorder
@@ -135,7 +135,7 @@ class Steps:
         modules = self.captured_modules()
         is_outermost = modules and modules.thread.module is None and not is_in_autograd()
         if modules and is_outermost and not self.observer.whole_run.is_evaluating():
-            modules.note_call(arguments[0], arguments[1:], keywords)
+            if_possible(modules.note_call, arguments[0], arguments[1:], keywords)
         return count
 
     def on_module(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .hooks import Enter, Hooks
+from .hooks import Enter, Hooks, if_possible
 from .phases import Phase
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Library:
 
         def enter(arguments: list[Any], _keywords: object) -> None:
             self.observer.settings.note_version(self.package)
-            read(*arguments)
+            if_possible(read, *arguments)
 
         self.around(path, enter, is_open=True)
 

@@ -61,7 +61,7 @@ class Model:
 
     def __init__(self, module: Any) -> None:
         parts = list(torch.nn.Module.modules(module))
-        wrapped = vars(module).get("_modules", {})
+        wrapped = dict(module._modules.items())
         inner = wrapped.get("_orig_mod", wrapped.get("module", module))
         self.name = type(inner).__name__
         self.has_batch_second = any(vars(each).get("batch_first") is False for each in parts)
