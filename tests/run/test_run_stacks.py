@@ -129,4 +129,5 @@ def test_fsdp2_under_torchrun(tmp_path):
     assert "on the slowest rank a batch takes" in advice["evidence"]
     assert f"fsdp2.py:{line_of('fsdp2', 'def __iter__')} __iter__" in advice["evidence"]
     assert "`num_workers` is 0" in advice["action"]
+    assert "its own part of the IterableDataset" in advice["action"]
     assert settings_of(summary)["parameters"] == str(33 * 64 + 65 * 32)

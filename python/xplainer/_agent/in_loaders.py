@@ -171,6 +171,8 @@ class Batches:
             loader.settings.put(name, getattr(iterator, f"_{name}", ()))
         if size := getattr(iterator._index_sampler, "__dict__", {}).get("batch_size"):
             loader.settings.put("batch_size", size)
+        is_iterable = isinstance(iterator._dataset, torch.utils.data.IterableDataset)
+        loader.settings.put("dataset_kind", "iterable" if is_iterable else "map")
         pids = [worker.pid for worker in getattr(iterator, "_workers", ())]
         loader.worker_pids.update(pids)
         loader.read_reports = self.fetches.read_reports

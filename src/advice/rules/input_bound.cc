@@ -47,8 +47,13 @@ std::string RemedyForDataLoader(const Job& job) {
   if (job.Has(kCuda) && run.Setting("pin_memory") != "True")
     also.push_back(fmt::format("{}pin_memory=True", prefix));
   if (!persists) also.push_back(fmt::format("{}persistent_workers=True", prefix));
-  return fmt::format("raise {}num_workers {}{}{}", prefix, owner, also.empty() ? "" : ", and set ",
-                     Listed(also));
+  // Each worker has its own copy of a stream.
+  const char* caution =
+      run.Setting("dataset_kind") == "iterable"
+          ? "; each worker must then read its own part of the IterableDataset, or samples repeat"
+          : "";
+  return fmt::format("raise {}num_workers {}{}{}{}", prefix, owner,
+                     also.empty() ? "" : ", and set ", Listed(also), caution);
 }
 
 std::optional<Evidence> CheckInputBound(const Topic& topic, const Job& job) {
