@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from types import FrameType
+from typing import ClassVar
 
 from .hooks import this_thread
 
@@ -60,6 +61,9 @@ def finishes(job: Callable[[], object], give_up: Callable[[], bool]) -> bool:
 class Interruption:
     """Has the main thread call a function between two of its instructions, with no signal."""
 
+    #: The interpreter holds no reference, and the main thread may sleep for longer than a capture.
+    requested: ClassVar[set[Interruption]] = set()
+
     def __init__(self, function: Callable[[FrameType | None], object]) -> None:
         self.function = function
         self.pending = False
@@ -69,9 +73,11 @@ class Interruption:
         api = ctypes.pythonapi
         if not self.pending:
             self.pending = True
+            self.requested.add(self)
             self.pending = api.Py_AddPendingCall(api.PyObject_IsTrue, ctypes.py_object(self)) == 0
 
     def __bool__(self) -> bool:
+        self.requested.discard(self)
         self.pending = False
         self.function(sys._getframe().f_back)
         return False
