@@ -264,22 +264,26 @@ bool HostStates::EnterUsersCode(Thread& thread, const Span& span, const SpanType
     if (span.marks) role = Role::kProgramStep;
   }
   open.in_runtime = thread.pool;
+  MovePlace(role, span, type, open);
+  return true;
+}
+
+void HostStates::MovePlace(Role role, const Span& span, const SpanType& type, Open& open) {
   open.encloses_work = false;
   const bool in_input = CauseOf(open.state) == Cause::kInput;
   const std::string_view caller = timeline_.states[open.place].function;
   while (role == Role::kUserFrame && timeline_.states[open.place].gives_way)
     open.place = timeline_.states[open.place].outer;
   open.state = open.place = StateOf(in_input ? open.state : open.place, role, type.name, type);
-  if (activity_.run.present) open.phase = PhaseNamed(type.name, open.phase);
-  timeline_.states[open.place].phase = open.phase;
+  HostState& place = timeline_.states[open.place];
+  if (activity_.run.present) place.phase = open.phase = PhaseNamed(type.name, open.phase);
   if (role == Role::kAnnotation || role == Role::kOptimizerStep) {
-    timeline_.states[open.place].gives_way = activity_.run.present && IsLibrarys(role, type.name);
-    ++timeline_.states[open.place].entries;
-    timeline_.states[open.place].entered.Include(span.range);
+    place.gives_way = activity_.run.present && IsLibrarys(role, type.name);
+    ++place.entries;
+    place.entered.Include(span.range);
   } else if (role != Role::kProgramStep && LastWord(caller) != LastWord(type.name)) {
-    timeline_.states[open.place].inclusive_ps += span.range.duration_ps();
+    place.inclusive_ps += span.range.duration_ps();
   }
-  return true;
 }
 
 void HostStates::NoteCall(Thread& thread, const Span& span, const SpanType& type, Open& open) {

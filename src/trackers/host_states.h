@@ -101,6 +101,7 @@ class HostStates {
   // These change `open` from the span around to the span itself, or return false to pass it over.
   bool EnterUsersCode(Thread& thread, const Span& span, const SpanType& type, Open& open);
   bool EnterRuntime(Thread& thread, const Span& span, const SpanType& type, Open& open);
+  void MovePlace(Role role, const Span& span, const SpanType& type, Open& open);
   void NoteCall(Thread& thread, const Span& span, const SpanType& type, Open& open);
   void NoteWork(Thread& thread, const Span& span, const SpanType& type, const Open& outer);
   [[gnu::noinline]] void Mark(Thread& thread, const Span& span, const SpanType& type,
