@@ -143,7 +143,7 @@ def test_no_error_of_a_handlers_is_lost_in_our_code(tmp_path, framework):
         print(lost)
     """
     # What the frameworks do on their own may lose one too.
-    work = "identity = nn.Identity()\nwork = lambda: identity(1)\n"
+    work = "identity = nn.Identity()\nones = torch.ones(2, 2)\nwork = lambda: identity(ones)\n"
     if framework is JAX:
         work = "work = lambda: jax.block_until_ready(1)\n"
     options = ["--skip", 2, "--steps", 400]

@@ -20,7 +20,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from . import WRAPPER_FILE
-from .stack import is_the_scripts, outward, stack
+from .stack import Outward, is_the_scripts, stack
 from .whose_code import Files, Whose
 
 #: Begins an event of this name, and gives the function that ends it.
@@ -361,7 +361,7 @@ class FrameTracer:
         """Leaves alone the innermost function that has held two, unless it is a driver's."""
         self.library_calls = 0
         innermost = self.spans[-1].frame_id if self.spans else None
-        frames = list(itertools.takewhile(lambda each: id(each) != innermost, outward(frame)))
+        frames = list(itertools.takewhile(lambda each: id(each) != innermost, Outward(frame)))
         earlier = self.in_last_burst
         self.in_last_burst = {(id(each), id(each.f_code)) for each in frames}
         self.events += EVENTS_IN_A_LIBRARY_BURST - 1
@@ -393,9 +393,10 @@ class FrameTracer:
 
     def leave_loop_alone(self, frame: FrameType) -> None:
         """Its body is dense, or its driver's. It is followed again from a later launch."""
-        loop = next((span for span in reversed(self.spans) if span.is_loop), None)
+        loops = [span for span in self.spans if span.is_loop]
+        loop = loops[-1] if loops else None
         called = None
-        for each in outward(frame) if loop else ():
+        for each in Outward(frame) if loop else ():
             if loop and id(each) == loop.frame_id:
                 if called is None or self.files.whose(called) is not Whose.DRIVERS:
                     self.leave_alone(loop)

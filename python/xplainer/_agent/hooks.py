@@ -12,7 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from . import OPEN_WRAPPER_FILE, WRAPPER_FILE
-from .stack import is_the_scripts
+from .stack import is_the_scripts, part_in_a_signal_handler
 
 #: Takes the call's result, or FAILED. What it gives, unless None, replaces that result.
 Leave = Callable[[Any], Any]
@@ -40,7 +40,7 @@ def if_possible(action: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return action(*arguments)
     except Exception as error:
-        if is_the_scripts(error):
+        if part_in_a_signal_handler(error):
             raise
         return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import io
+import itertools
 import sys
 import threading
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from .hooks import FAILED, Enter, Hooks, Leave, if_possible
 from .imports import ImportWatch
 from .phases import Phase
 from .recorder import Recorder
-from .stack import is_ours, outward
+from .stack import Outward, is_ours
 from .torch_cupti import cupti
 from .torch_modules import Modules, hide_from_compiler
 from .torch_profiler import TorchProfiler, is_being_compiled, is_in_autograd
@@ -42,7 +43,7 @@ def count_parameters(owner: object) -> int:
 
 def first_parameter(optimizer: Any) -> object:
     groups = optimizer.param_groups if isinstance(optimizer, torch.optim.Optimizer) else ()
-    return next((id(each) for group in groups for each in group["params"]), None)
+    return next(map(id, itertools.chain(*[group["params"] for group in groups])), None)
 
 
 def mode_of(owner: object) -> Mode:
@@ -169,7 +170,7 @@ class Steps:
         if profiler := self.profiler():
             profiler.note_scope(scope)
         if scope.name.startswith(OPTIMIZER_STEP) and not self.thread.inside:
-            caller = next(each for each in outward(sys._getframe(1)) if not is_ours(each))
+            caller = next(itertools.filterfalse(is_ours, Outward(sys._getframe(1))))
             name = scope.name.removeprefix(OPTIMIZER_STEP)
             self.thread.step = scope, self.count(Kind.OPTIMIZER, name, caller.f_locals.get("self"))
 

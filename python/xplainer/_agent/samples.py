@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import UserDict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -16,22 +16,20 @@ TOKEN_NAMES = ("input_ids", "tokens", "token_ids")
 DEEPEST, MOST_ITEMS = 3, 32
 
 
-def arrays_in(value: Any, name: object = "", depth: int = 0) -> Iterator[tuple[object, Any]]:
+def arrays_in(value: Any, name: object = "", depth: int = 0) -> list[tuple[object, Any]]:
     """Those with a dimension, each with its key. It runs no code of the user's."""
     package = str(type(value).__module__).partition(".")[0]
     if package in ARRAY_PACKAGES and hasattr(value, "dtype"):
-        if getattr(value, "ndim", None) and not is_ragged(value):
-            yield name, value
-        return
+        return [(name, value)] if getattr(value, "ndim", None) and not is_ragged(value) else []
     if package == "transformers" and isinstance(value, UserDict):
         value = value.data
     items: Iterable[tuple[object, Any]] = ()
     if isinstance(value, dict):
         items = dict.items(value)
     elif type(value) is list or isinstance(value, tuple):
-        items = ((name, each) for each in value)
-    for key, each in itertools.islice(items, MOST_ITEMS if depth < DEEPEST else 0):
-        yield from arrays_in(each, key, depth + 1)
+        items = [(name, each) for each in value[:MOST_ITEMS]]
+    items = itertools.islice(items, MOST_ITEMS if depth < DEEPEST else 0)
+    return [array for key, each in items for array in arrays_in(each, key, depth + 1)]
 
 
 def is_ragged(array: Any) -> bool:
@@ -46,14 +44,14 @@ class Batch(NamedTuple):
     @staticmethod
     def of(value: object, name: str = "") -> Batch:
         """Its samples are the first dimension, if all its arrays have the same."""
-        arrays = list(arrays_in(value, name))
+        arrays = arrays_in(value, name)
         if not arrays:
             return Batch()
         firsts = {int(array.shape[0]) for _, array in arrays}
-        ids = next((each for key, each in arrays if key in TOKEN_NAMES and each.ndim == 2), None)
+        ids = [each for key, each in arrays if key in TOKEN_NAMES and each.ndim == 2]
         return Batch(
             firsts.pop() if len(firsts) == 1 else 0,
-            0 if ids is None else int(ids.shape[0] * ids.shape[1]),
+            int(ids[0].shape[0] * ids[0].shape[1]) if ids else 0,
             str([int(size) for size in arrays[0][1].shape[1:]]),
         )
 

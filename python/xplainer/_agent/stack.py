@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import signal
 import sys
-from collections.abc import Iterator
 from types import FrameType, TracebackType
 
 from . import OWN_FILES, WRAPPER_FILE
 
 
-def outward(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+class Outward:
+    """It is no generator, since closing one drops what a signal's handler raises meanwhile."""
+
+    def __init__(self, frame: FrameType | None) -> None:
+        self.frame = frame
+
+    def __iter__(self) -> Outward:
+        return self
+
+    def __next__(self) -> FrameType:
+        frame = self.frame
+        if frame is None:
+            raise StopIteration
+        self.frame = frame.f_back
+        return frame
 
 
 def calling_modules() -> list[str]:
     """Those of packages, as paths from the package's own folder."""
-    names = {str(frame.f_globals.get("__name__")) for frame in outward(sys._getframe(1))}
+    names = {str(frame.f_globals.get("__name__")) for frame in Outward(sys._getframe(1))}
     return sorted(
         name.replace(".", "/") + ".py"
         for name in names
@@ -31,7 +41,7 @@ def stack() -> list[FrameType]:
 
     With its own it could make a cycle, which would keep the script's arrays from being freed.
     """
-    return list(outward(sys._getframe(2)))[::-1]
+    return list(Outward(sys._getframe(2)))[::-1]
 
 
 def is_ours(frame: FrameType) -> bool:
@@ -40,14 +50,14 @@ def is_ours(frame: FrameType) -> bool:
 
 def is_in_the_agent(frame: FrameType | None) -> bool:
     """A wrapper does not count, since it stays on the stack while the script's call runs."""
-    files = (each.f_code.co_filename for each in outward(frame) if is_ours(each))
-    return any(not file.startswith(WRAPPER_FILE) for file in files)
+    files = [each.f_code.co_filename for each in Outward(frame) if is_ours(each)]
+    return bool([file for file in files if not file.startswith(WRAPPER_FILE)])
 
 
 def is_in_a_signal_handler(frame: FrameType | None) -> bool:
     handlers = map(signal.getsignal, signal.valid_signals())
     codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
-    return any(each.f_code in codes for each in outward(frame))
+    return any(each.f_code in codes for each in Outward(frame))
 
 
 def part_in_a_signal_handler(error: BaseException) -> TracebackType | None:

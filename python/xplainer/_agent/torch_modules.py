@@ -125,9 +125,10 @@ class Modules:
             self.models[id(module)] = Model(module)
             self.note_parameters(module)
         model = self.models[id(module)]
-        first = next(arrays_in([*arguments[:1], keywords]), ("", None))[1]
-        if first is None:
+        arrays = arrays_in([*arguments[:1], keywords])
+        if not arrays:
             return
+        first = arrays[0][1]
         ids = keywords.get("input_ids")
         is_ids = model.reads_tokens and not first.dtype.is_floating_point
         batch = Batch.of(

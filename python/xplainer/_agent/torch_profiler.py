@@ -18,7 +18,7 @@ from . import torch_native as native
 from .owner import on_main_thread
 from .process import native_variable, skip_native_destructors, without_native_messages
 from .profiler import CALLERS, Profiler, Unsupported
-from .stack import outward
+from .stack import Outward
 from .torch_cupti import POLL_S, TEARDOWN, cupti, devices_in_use, wait_for_all_streams
 
 torch: Any = sys.modules["torch"]
@@ -53,7 +53,7 @@ def as_frames(events: bytes) -> bytes:
 
 
 def is_inside(files: tuple[str, ...], frame: FrameType | None) -> bool:
-    return any(each.f_code.co_filename.startswith(files) for each in outward(frame))
+    return any(each.f_code.co_filename.startswith(files) for each in Outward(frame))
 
 
 def is_in_autograd() -> bool:

@@ -10,7 +10,7 @@ from types import FrameType
 from .frames import Annotate, FrameTracer
 from .hooks import Hooks
 from .owner import Interruption
-from .stack import is_in_the_agent, outward
+from .stack import Outward, is_in_the_agent
 from .whose_code import Files
 
 EVENT_LOOPS = ("asyncio/base_events.py", "asyncio/runners.py")
@@ -62,7 +62,7 @@ class Tracers:
     def follow_event_loop(self) -> None:
         """Its coroutines handle the requests, and give the model's calls to other threads."""
         main = sys._current_frames().get(threading.main_thread().ident or 0)
-        if any(each.f_code.co_filename.endswith(EVENT_LOOPS) for each in outward(main)):
+        if [each for each in Outward(main) if each.f_code.co_filename.endswith(EVENT_LOOPS)]:
             self.interruption.request()
 
     def on_main_thread(self, frame: FrameType | None) -> None:

@@ -14,7 +14,7 @@ from .beats import Beat, Kind, Mode
 from .owner import on_main_thread
 from .pace import WARM_UP_STEPS, Pace, Window, spread
 from .phases import Clock, Phase
-from .stack import outward
+from .stack import Outward
 from .whose_code import is_users
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ class WholeRun:
     def looks_like_evaluation(self, beat: Beat, lead: Beat, mode: Mode) -> bool:
         if mode is Mode.WITH_GRADIENTS or EVALUATES.search(lead.name):
             return False
-        codes = [frame.f_code for frame in outward(sys._getframe())]
+        codes = [frame.f_code for frame in Outward(sys._getframe())]
         if any(GATHERS.search(code.co_name) for code in codes):
             return False
         caller = next((code.co_name for code in codes if is_users(code.co_filename)), "")
