@@ -15,10 +15,10 @@ from .frames import Annotate
 from .hooks import FAILED, Hooks, Leave, if_possible
 from .observer import Loader, Loading, Observer
 from .samples import Batch
+from .torch_profiler import FOLDER
 from .tracers import Tracers
 
 torch: Any = sys.modules["torch"]
-FOLDER = os.path.dirname(torch.__file__)
 
 #: A worker cannot tell when a capture runs, so it follows its first batches and then a few.
 FIRST_BATCHES, EVERY_BATCHES = 3, 16

@@ -131,19 +131,23 @@ class Steps:
                 capture.settings.update(compiled="False", autocast="off")
         return self.modules
 
-    def on_model(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:
+    def count_call(
+        self, modules: Modules | None, arguments: list[Any], keywords: dict[str, Any]
+    ) -> Leave | None:
         count = self.count(Kind.CALL, None, arguments[0])
-        modules = self.captured_modules()
         is_outermost = modules and modules.thread.module is None and not is_in_autograd()
         if modules and is_outermost and not self.observer.whole_run.is_evaluating():
             if_possible(modules.note_call, arguments[0], arguments[1:], keywords)
         return count
 
+    def on_compiled_module(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:
+        return self.count_call(self.captured_modules(), arguments, keywords)
+
     def on_module(self, arguments: list[Any], keywords: dict[str, Any]) -> Leave | None:
         if self.thread.inside and self.observer.capture is None:
             return None
-        count = self.on_model(arguments, keywords)
         modules = self.captured_modules()
+        count = self.count_call(modules, arguments, keywords)
         if modules is None:
             return count
         end = modules.enter(arguments[0])
@@ -204,7 +208,7 @@ class Steps:
 
     def watch_compiler(self) -> None:
         compiled = sys.modules["torch._dynamo.eval_frame"].OptimizedModule
-        self.hooks.around(compiled, "__call__", self.on_model)
+        self.hooks.around(compiled, "__call__", self.on_compiled_module)
         self.hooks.around(sys.modules["torch._dynamo.convert_frame"], "_compile", self.on_compile)
         # A backward pass is compiled when it first runs.
         if handler := getattr(sys.modules.get("torch._dynamo.callback"), "callback_handler", None):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 import re
 import sys
 import threading
@@ -13,6 +12,7 @@ from typing import Any
 from .hooks import Hooks
 from .observer import Observations
 from .samples import Batch, arrays_in
+from .torch_profiler import FOLDER
 from .tracers import Tracers
 
 torch: Any = sys.modules["torch"]
@@ -97,7 +97,7 @@ class Modules:
 
     def follow_step(self) -> Callable[[], None]:
         """Under DDP, Lightning passes `training_step` off as the model's `forward`."""
-        frames = Tracers(self.capture.annotate, [os.path.dirname(torch.__file__)])
+        frames = Tracers(self.capture.annotate, [FOLDER])
         frames.files[torch.nn.modules.module.__file__].passages = MODULE_CALLS
         frames.follow_this_thread().begin_call()
         return frames.stop

@@ -38,7 +38,7 @@ class WholeRun:
         self.clock = Clock()
         self.lead: Beat | None = None  # The weightiest so far.
         self.last_beat_s = began_s
-        self.evaluating: Beat | None = None  # The last beat, if it was one of an evaluation.
+        self.last_beat_evaluated = False
         self.compiled: set[Hashable] = set()
         self.recompiles_s: collections.Counter[str] = collections.Counter()
         self.recompiles = 0
@@ -115,15 +115,15 @@ class WholeRun:
         elif steps_since > 0:
             is_rare = steps_since >= FEWEST_STEPS_BETWEEN_EVALUATIONS
             beat.evaluates = is_rare and self.looks_like_evaluation(beat, lead, mode)
-        if not beat.evaluates and not self.evaluating:
+        if not beat.evaluates and not self.last_beat_evaluated:
             return
         spent_s = self.clock.read_s() - self.last_beat_s
         if not beat.evaluates:  # The results were waited for after the last call.
             spent_s = spent_s - lead.pace.usual_s() if runs_ahead and lead.pace else 0
-        if not self.evaluating:
+        if not self.last_beat_evaluated:
             self.clock.count(Phase.EVALUATION)
         self.clock.totals_s[Phase.EVALUATION] += max(0, spent_s)
-        self.evaluating = beat if beat.evaluates else None
+        self.last_beat_evaluated = beat.evaluates
 
     def looks_like_evaluation(self, beat: Beat, lead: Beat, mode: Mode) -> bool:
         if mode is Mode.WITH_GRADIENTS or EVALUATES.search(lead.name):
